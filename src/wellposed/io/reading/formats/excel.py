@@ -1,0 +1,61 @@
+"""Excel workbooks."""
+
+import re
+from pathlib import Path
+from typing import IO, Any
+
+from wellposed.io.reading.formats.extras import require
+from wellposed.io.reading.grid import Grid, as_text
+from wellposed.io.reading.limits import open_archive
+from wellposed.io.reading.names import fold, listed
+from wellposed.io.reading.rows import Rows, to_grid
+
+MAX_SHEET_CELLS = 50_000_000
+_FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,})\d""")
+_FAR_ROW = re.compile(rb"""r=["'][A-Z]+(\d{4,})["'][^>/]*>""")  # a formatted blank ends in />
+
+
+def read(path: Path, expected: str | None = None) -> Grid:
+    """The largest sheet, among those that name `expected` if any does."""
+    calamine = require("python_calamine", "excel", ".xlsx")
+    with open_archive(path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                _check_extent(part)
+    try:
+        with calamine.CalamineWorkbook.from_path(str(path)) as workbook:
+            sheets = {
+                name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in workbook.sheet_names
+            }
+    except calamine.CalamineError as error:
+        raise ValueError(f"it is not a sound .xlsx workbook ({error}).") from error
+    sheets = {name: rows for name, rows in sheets.items() if rows}
+    if not sheets:
+        raise ValueError("it is empty.")
+    chosen = max(sheets, key=lambda name: _merit(sheets[name], expected))
+    grid = to_grid(Rows.of([as_text(row) for row in sheets.pop(chosen)]), expected)
+    return grid.noting(f"Read the sheet {chosen!r}, not {listed(sheets)}.") if sheets else grid
+
+
+def _merit(rows: list[list[Any]], expected: str | None) -> tuple[bool, int]:
+    top = (fold(cell) for row in rows[:20] for cell in row if isinstance(cell, str))
+    return bool(expected and fold(expected) in top), sum(len(row) - row.count("") for row in rows)
+
+
+def _check_extent(part: IO[bytes]) -> None:
+    """The parser allocates the whole rectangle out to the farthest cell, however empty."""
+    n_rows, n_columns, overlap = 1000, 26, b""
+    while block := part.read(2**22):
+        block, overlap = overlap + block, block[-200:]
+        n_rows = max([n_rows, *map(int, set(_FAR_ROW.findall(block)))])
+        n_columns = max([n_columns, *map(_column_number, set(_FAR_COLUMN.findall(block)))])
+        if n_rows * n_columns > MAX_SHEET_CELLS:
+            raise ValueError(
+                f"a sheet reaches row {n_rows:,} and column {n_columns:,}, past the limit of "
+                f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
+            )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**i for i, letter in enumerate(letters[:7][::-1]))
