@@ -6,15 +6,24 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Public names load on first use, which keeps `import wellposed` and `--help` instant.
-_HOMES = {
-    "read_table": "wellposed.io.table",
-    "Table": "wellposed.io.table",
+_SUBPACKAGES = ("designs", "penalties")
+_EXPORTS = {
+    "solvers.api": ("solve", "path", "Solution", "Path"),
+    "solvers.problem": ("ConvergenceWarning",),
+    "io.table": ("read_table", "Table"),
 }
-__all__ = sorted(_HOMES)
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = [*_SUBPACKAGES, *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
-        raise AttributeError(f"module 'wellposed' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,127 @@
+"""Input checks for the public edge. Every error names the argument and the place."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# Squares and products of values in this range neither overflow nor vanish.
+SMALLEST, LARGEST = 1e-60, 1e60
+
+
+def as_floats(values: Any, name: str, *, keep_float32: bool = False) -> np.ndarray:
+    """A native float array, copied only if its type has to change."""
+    if np.ma.is_masked(values):
+        values = np.ma.filled(values.astype(float), np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("it is complex")
+        single = keep_float32 and array.dtype == np.float32
+        return np.require(array, np.float32 if single else np.float64, "A")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+
+def reject(bad: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
+    """Raise at the first entry marked bad, if there is one."""
+    if bad.any():
+        place = np.unravel_index(np.argmax(bad), bad.shape)
+        index = f"[{', '.join(map(str, place))}]" if place else ""
+        raise ValueError(f"{name}{index} is {_spell(values[place])}, but must be {rule}")
+
+
+def _spell(value: float) -> str:
+    return "NaN" if np.isnan(value) else f"{value:g}"
+
+
+def check_finite(values: Any, name: str) -> None:
+    if not sparse.issparse(values):
+        reject(~np.isfinite(values), values, name, "finite")
+    elif not np.isfinite(values.data).all():
+        entries = values.tocoo()
+        at = np.argmin(np.isfinite(entries.data))
+        place = f"{name}[{entries.row[at]}, {entries.col[at]}]"
+        raise ValueError(f"{place} is {_spell(entries.data[at])}, but must be finite")
+
+
+def check_magnitudes(sizes: np.ndarray, name: str) -> None:
+    largest = sizes.max()
+    if not largest <= LARGEST or 0 < largest < SMALLEST:
+        raise ValueError(f"{name} has a scale outside {SMALLEST:g} to {LARGEST:g}; rescale it")
+
+
+def as_vector(values: Any, name: str, size: int | None = None, per: str = "sample") -> np.ndarray:
+    vector = as_floats(values, name)
+    if vector.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {vector.shape}")
+    check_length(vector, name, size, per)
+    return np.array(vector)
+
+
+def check_length(values: Any, name: str, size: int | None, per: str = "sample") -> None:
+    if size is not None and len(values) != size:
+        raise ValueError(f"{name} has {len(values)} entries, but X has {size} {per}s")
+
+
+def check_nonnegative(values: np.ndarray, name: str) -> None:
+    reject(~((values >= 0) & (values < np.inf)), values, name, "finite and not negative")
+
+
+def as_target(y: Any, n_samples: int) -> np.ndarray:
+    y = as_vector(y, "y", n_samples)
+    check_finite(y, "y")
+    check_magnitudes(np.abs(y), "y")
+    return y
+
+
+def as_sample_weights(weights: Any, n_samples: int) -> np.ndarray:
+    """Weights scaled to a maximum of one."""
+    if weights is None:
+        return np.ones(n_samples)
+    weights = as_vector(weights, "sample_weight", n_samples)
+    check_nonnegative(weights, "sample_weight")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every sample")
+    return weights / weights.max()
+
+
+def as_number(value: Any, name: str, low: float = 0.0, high: float = np.inf) -> float:
+    if not (isinstance(value, numbers.Real) and low <= float(value) <= high and np.isfinite(value)):
+        span = f"of at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} is {value!r}, but must be a finite number {span}")
+    return float(value)
+
+
+def as_count(value: Any, name: str, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} is {value!r}, but must be a whole number of at least {least}")
+    return int(value)
+
+
+def as_bounds(bounds: Any, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    """`(lower, upper)`, each None, a number or one number for each feature, as two vectors."""
+    if bounds is None:
+        bounds = (None, None)
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise ValueError("bounds must be a pair (lower, upper)")
+    sides = []
+    for index, default in enumerate((-np.inf, np.inf)):
+        name = f"bounds[{index}]"
+        side = as_floats(default if bounds[index] is None else bounds[index], name)
+        reject(np.isnan(side) | (side == -default), side, name, f"a number or {default}")
+        sides.append(
+            as_vector(side, name, n_features, "feature") if side.ndim else np.full(n_features, side)
+        )
+    reject(sides[0] > sides[1], sides[0], "bounds[0]", "at most the upper bound")
+    return sides[0], sides[1]
+
+
+def as_grid(values: Any, name: str) -> np.ndarray:
+    """One or more penalty strengths."""
+    grid = as_vector(np.atleast_1d(as_floats(values, name)), name)
+    if len(grid) == 0:
+        raise ValueError(f"{name} is empty")
+    check_nonnegative(grid, name)
+    return grid

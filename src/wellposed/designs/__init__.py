@@ -1,0 +1,30 @@
+"""What X is. Centring, scaling, row weights and row subsets are views of a design."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from wellposed.checks import as_floats
+from wellposed.designs.base import Design, View
+from wellposed.designs.dense import Dense
+from wellposed.designs.incomplete import Incomplete
+from wellposed.designs.sparse import Sparse
+
+__all__ = ["Design", "View", "as_design"]
+
+
+def as_design(X: Any, *, impute: bool = False) -> Design:
+    """Check X and wrap it. With `impute`, each view fills NaN with its own column means."""
+    if isinstance(X, Design):
+        return X
+    if not issparse(X):
+        X = as_floats(X, "X", keep_float32=True)
+    elif X.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {X.dtype}")
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"X must be a matrix of samples by features, but has shape {X.shape}")
+    kind = Sparse if issparse(X) else Dense
+    if impute and np.isnan(X.tocoo().data.sum() if kind is Sparse else X.max()):
+        return Incomplete(X)
+    return kind(X)

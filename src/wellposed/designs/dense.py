@@ -1,0 +1,128 @@
+"""A dense array, read in place in its own memory order and precision."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wellposed.checks import check_finite, check_magnitudes
+from wellposed.designs.base import Cosines, Design, View
+from wellposed.kernels import sketch
+from wellposed.kernels.blas import add_gram, combine_rows
+from wellposed.kernels.dense import centred_products, column_moments, gather_columns, gather_rows
+
+_GRAM_ROWS = 1024  # rows centred at a time for a Gram matrix
+
+
+class Dense(Design):
+    """All views share one 16-bit sketch of the array, so folds share the cost of screening."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = (array if array.flags.forc else np.ascontiguousarray(array)).view()
+        self.array.flags.writeable = False  # also spares a second compilation for read-only input
+        self.shape, self.by_rows = array.shape, self.array.flags.c_contiguous
+        n = self.shape[0]
+        self.moments = column_moments(self.array, np.arange(n), np.full(n, 1 / n), self.by_rows)
+        if not np.isfinite(self.moments[1]).all():
+            check_finite(array, "X")
+        check_magnitudes(np.maximum(np.abs(self.moments[0]), np.sqrt(self.moments[1])), "X")
+        self._sketches: dict[bool, tuple[np.ndarray, np.ndarray]] = {}
+
+    def view(self, weights: np.ndarray, centre: bool, standardize: bool) -> "DenseView":
+        return DenseView(self, weights, centre, standardize)
+
+    def sketch(self, centre: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The sketch, and the lengths of the columns that it rounds.
+
+        The residuals of a centred view sum to zero, so any one centring serves all such views.
+        """
+        if centre not in self._sketches:
+            (n, p), (means, variances) = self.shape, self.moments
+            lengths = np.sqrt(n * (variances if centre else variances + means**2))
+            factors = np.divide(sketch.UNIT, lengths, out=np.zeros(p), where=lengths > 0)
+            pairs = (n + 1) // 2
+            panels = np.empty((-(-p // sketch.PANEL), pairs, sketch.PANEL), np.int32)
+            sketch.fill_sketch(
+                self.array, means * centre, factors, 4 if self.by_rows else pairs, panels
+            )
+            self._sketches[centre] = panels, lengths
+        return self._sketches[centre]
+
+
+class DenseView(View):
+    design: Dense
+
+    def __init__(self, design: Dense, weights: np.ndarray, centre: bool, standardize: bool) -> None:
+        super().__init__(design, weights, centre, standardize)
+        self._parent: DenseView | None = None
+        if weights.min() == weights.max():
+            self._set_moments(*design.moments)
+        else:
+            self._set_moments(
+                *column_moments(design.array, self.rows, self.weights, design.by_rows)
+            )
+
+    def without(self, rows: np.ndarray) -> View:
+        fold = super().without(rows)
+        if isinstance(fold, DenseView) and fold.design is self.design:
+            fold._parent = self
+        return fold
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        return self.design.sketch(self.centre)[1] / self.scales
+
+    def gather(self, columns: np.ndarray) -> np.ndarray:
+        array = self.design.array
+        return gather_columns(array, self.rows, self.root_weights, columns, self.means, self.scales)
+
+    def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+        entries = gather_columns(
+            self.design.array, rows, np.ones(len(rows)), columns, self.means, self.scales
+        )
+        return combine_rows(coefs, entries)
+
+    def correlate(self, residual: np.ndarray) -> np.ndarray:
+        design, spread = self.design, self._spread(residual * self.root_weights)
+        return centred_products(design.array, self.means, spread, design.by_rows) / self.scales
+
+    def cosines(self, residuals: np.ndarray) -> Cosines:
+        panels = self.design.sketch(self.centre)[0]
+        values, lengths = sketch.cosines(panels, self.rows, self.root_weights, residuals)
+        return Cosines(values, lengths, sketch.cosine_error(self.design.shape[0]))
+
+    def gram(self) -> np.ndarray:
+        """`view.T @ view`."""
+        gram = self._scatter + np.tril(self._scatter, -1).T
+        gram /= self.scales
+        gram /= self.scales[:, None]
+        return gram
+
+    @cached_property
+    def _scatter(self) -> np.ndarray:
+        """The lower triangle of the unscaled Gram matrix. A fold downdates its parent's."""
+        parent, varies = self._parent, self.norms > 0
+        if parent is None:
+            return self._scatter_of(slice(None))
+        held_out = ~np.isin(parent.rows, self.rows)
+        kept = 1 - parent.weights[held_out].sum()
+        share = kept * (self.norms * self.scales) ** 2, (parent.norms * parent.scales) ** 2
+        offset = (np.abs(self.means) > 1e3 * self.norms * self.scales)[varies].any()
+        if offset or (share[0] < share[1] / 4)[varies].any():  # subtracting would lose digits
+            return self._scatter_of(slice(None))
+        shift = self.means - parent.means
+        scatter = (parent._scatter - parent._scatter_of(held_out)) / kept - np.outer(shift, shift)
+        return np.tril(scatter * np.outer(varies, varies))
+
+    def _scatter_of(self, selection: slice | np.ndarray) -> np.ndarray:
+        rows, roots, p = self.rows[selection], self.root_weights[selection], self.shape[1]
+        scatter, buffer = np.zeros((p, p)), np.empty(min(len(rows), _GRAM_ROWS) * p)
+        array, by_rows = self.design.array, self.design.by_rows
+        for start in range(0, len(rows), _GRAM_ROWS):
+            band = rows[start : start + _GRAM_ROWS], roots[start : start + _GRAM_ROWS]
+            if by_rows:
+                block = buffer[: len(band[0]) * p].reshape(-1, p)
+                gather_rows(array, *band, self.means, block)
+            else:
+                block = gather_columns(array, *band, np.arange(p), self.means, np.ones(p))
+            add_gram(scatter, 1.0, block, not by_rows)
+        return scatter

@@ -1,0 +1,70 @@
+"""A SciPy sparse matrix of any format, centred implicitly."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wellposed.checks import check_finite, check_magnitudes
+from wellposed.designs.base import Cosines, Design, View
+from wellposed.kernels.sparse import SparseColumns, weigh_and_centre
+
+
+class Sparse(Design):
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape = sparse.csc_array(matrix, dtype=np.float64), matrix.shape
+        if not self.matrix.has_canonical_format:
+            self.matrix = self.matrix.copy()
+            self.matrix.sum_duplicates()
+        check_finite(self.matrix, "X")
+        check_magnitudes(np.abs(self.matrix.data).max(initial=0.0, keepdims=True), "X")
+
+    def view(self, weights: np.ndarray, centre: bool, standardize: bool) -> "SparseView":
+        return SparseView(self, weights, centre, standardize)
+
+
+class SparseView(View):
+    """Holds its own weighted and scaled copy of the stored entries."""
+
+    design: Sparse
+
+    def __init__(
+        self, design: Sparse, weights: np.ndarray, centre: bool, standardize: bool
+    ) -> None:
+        super().__init__(design, weights, centre, standardize)
+        stored = design.matrix.copy() if self.shape == design.shape else design.matrix[self.rows]
+        means, variances, offsets = weigh_and_centre(
+            stored.indptr, stored.indices, stored.data, self.weights, centre
+        )
+        self._set_moments(means, variances)
+        self.counts = np.diff(stored.indptr)
+        if standardize:
+            stored.data /= np.repeat(self.scales, self.counts)
+        self.stored, self.offsets = stored, offsets / self.scales
+
+    def gather(self, columns: np.ndarray) -> np.ndarray:
+        dense = self.stored[:, columns].T.toarray(order="C")
+        dense -= np.outer(self.offsets[columns], self.root_weights)
+        return dense
+
+    def gather_sparse(self, columns: np.ndarray) -> tuple[sparse.csc_array, SparseColumns]:
+        """The stored entries of these columns, for SciPy and for kernels."""
+        block = self.stored[:, columns]
+        starts, rows = block.indptr.astype(np.uint64), block.indices.astype(np.uint32)
+        return block, SparseColumns(
+            starts, rows, block.data, self.offsets[columns], self.root_weights
+        )
+
+    def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+        slopes = coefs / self.scales[columns]
+        return (self.design.matrix[:, columns][rows] @ slopes.T - slopes @ self.means[columns]).T
+
+    def correlate(self, residual: np.ndarray) -> np.ndarray:
+        return self.stored.T @ residual - self.offsets * (self.root_weights @ residual)
+
+    def cosines(self, residuals: np.ndarray) -> Cosines:
+        lengths = np.linalg.norm(residuals, axis=1)
+        units = residuals.T / np.where(lengths > 0, lengths, 1)
+        products = self.stored.T @ units
+        products /= np.where(self.norms > 0, self.norms, 1)[:, None]
+        return Cosines(products.T.astype(np.float32, order="C"), lengths, 1e-6)

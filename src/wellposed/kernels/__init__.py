@@ -1,0 +1,1 @@
+"""All Numba code. Kernels take plain arrays and NamedTuples, and release the GIL."""

@@ -1,0 +1,263 @@
+"""The elastic net on a Gram matrix, by an active-set Newton method.
+
+On a *face* (a set of free coefficients with fixed signs) the objective is quadratic, so one
+Cholesky solve minimizes it. Coefficients that reach zero or a bound leave the face, violators
+join it, and the objective falls at every step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wellposed.kernels.blas import dot, factor_rows
+from wellposed.kernels.cholesky import (
+    delete_row,
+    solve_factored,
+    substitute_backward,
+    substitute_forward,
+)
+from wellposed.kernels.compiler import jit
+from wellposed.kernels.optimality import EPSILON, Terms, face, rounding_noise, violation
+
+_SOUND_PIVOT = 1e-7  # a column's squared distance from the others' span, over its squared length
+_BLOCK_ROWS = 6  # from this many new rows on, LAPACK beats substitution
+
+
+class Face(NamedTuple):
+    """The free coefficients, in the order of their Cholesky factor."""
+
+    members: np.ndarray
+    signs: np.ndarray
+    slopes: np.ndarray  # minus the gradient of the objective
+    damping: np.ndarray  # added to the diagonal of dependent columns
+    factor: np.ndarray
+    is_free: np.ndarray  # by column of the Gram matrix, like the next
+    declined: np.ndarray
+
+
+@jit
+def _load_row(gram: np.ndarray, l2: float, free: Face, i: int) -> None:
+    source, row, members = gram[free.members[i]], free.factor[i], free.members
+    for j in range(i + 1):
+        row[j] = source[np.uint64(members[j])]
+    row[i] += l2
+    free.damping[i] = 0.0
+
+
+@jit
+def _extend_factor(
+    gram: np.ndarray, terms: Terms, l1: float, l2: float, free: Face, start: int, stop: int
+) -> int:
+    """Factor members `start:stop`, and return the size reached.
+
+    A nearly dependent newcomer waits until it is the worst violator. If it is dependent to
+    rounding, it is damped: the next step then runs along the dependency until a coefficient
+    reaches zero. Where that would not lower the penalty, its violation is noise and it stays out.
+    """
+    L, members = free.factor, free.members
+    if stop - start >= _BLOCK_ROWS:
+        for i in range(start, stop):
+            _load_row(gram, l2, free, i)
+        sound = factor_rows(L, start, stop)
+        for i in range(start, stop):
+            sound = sound and L[i, i] ** 2 > _SOUND_PIVOT * gram[members[i], members[i]]
+        if sound:
+            return stop
+    for i in range(start, stop):
+        _load_row(gram, l2, free, i)
+        substitute_forward(L, i, L[i])
+        j, pivot = members[i], L[i, i] - dot(L[i], L[i], i)
+        if pivot <= _SOUND_PIVOT * L[i, i]:
+            if i > start and not free.is_free[j]:
+                return i
+            recipe = np.empty(i)  # this column as a combination of the others
+            for k in range(i):
+                recipe[k] = L[i, k]
+            substitute_backward(L, i, recipe)
+            magnitude, cost = terms.norms[j], terms.weights[j] * free.signs[i]
+            gross = abs(cost)
+            for k in range(i):
+                magnitude += abs(recipe[k]) * terms.norms[members[k]]
+                cost -= recipe[k] * terms.weights[members[k]] * free.signs[k]
+                gross += abs(recipe[k]) * terms.weights[members[k]]
+            floor = 8 * EPSILON * magnitude**2
+            if pivot < floor:
+                if (
+                    not free.is_free[j]
+                    and l1 * (cost * np.sign(free.slopes[i]) + 1e-12 * gross) >= 0
+                ):
+                    return i
+                free.damping[i] = max(floor, -pivot) - pivot
+        L[i, i] = np.sqrt(pivot + free.damping[i])
+    return stop
+
+
+@jit
+def _minimize_on_face(
+    gram: np.ndarray, terms: Terms, l1: float, l2: float, coef: np.ndarray, free: Face, size: int
+) -> int:
+    """Take Newton steps, shrinking the face until one fits inside it. Returns the face's size."""
+    members, slopes = free.members, free.slopes
+    step, edges, reach = np.empty(size), np.empty(size), np.empty(size)
+    blocked = np.empty(size, np.int64)
+    while size:
+        for i in range(size):
+            step[i] = slopes[i]
+        solve_factored(free.factor, size, step)
+        count, length, damped = 0, 1.0, False
+        for i in range(size):
+            j = members[i]
+            damped |= free.damping[i] > 0
+            low, high = face(free.signs[i], l1 * terms.weights[j], terms.lower[j], terms.upper[j])
+            if coef[j] + step[i] < low or coef[j] + step[i] > high:
+                blocked[count], edges[count] = i, low if step[i] < 0 else high
+                reach[count] = min((edges[count] - coef[j]) / step[i], 1.0)
+                length = min(length, reach[count])
+                count += 1
+
+        # Clipping the full step drops many coefficients at once. Take it if it gains more.
+        clip = count > 1 and not damped
+        if clip:
+            loss = 0.0
+            for a in range(count):
+                j, over = members[blocked[a]], (1 - reach[a]) * step[blocked[a]]
+                loss += l2 * over**2
+                for b in range(count):
+                    loss += over * gram[j, members[blocked[b]]] * (1 - reach[b]) * step[blocked[b]]
+            clip = loss < (1 - length) ** 2 * dot(step, slopes, size)
+        if clip:
+            length = 1.0
+        for i in range(size):
+            coef[members[i]] += length * step[i]
+            slopes[i] = (1 - length) * slopes[i] + length * free.damping[i] * step[i]
+        if count == 0:
+            break
+
+        for a in range(count - 1, -1, -1):
+            if reach[a] > length:
+                continue
+            j = members[blocked[a]]
+            if clip:
+                for i in range(size):
+                    slopes[i] += gram[j, members[i]] * (coef[j] - edges[a])
+            coef[j], free.is_free[j] = edges[a], False
+            delete_row(free.factor, size, blocked[a])
+            size -= 1
+            for i in range(blocked[a], size):
+                members[i], slopes[i] = members[i + 1], slopes[i + 1]
+                free.signs[i], free.damping[i] = free.signs[i + 1], free.damping[i + 1]
+    return size
+
+
+@jit
+def _queue_violators(
+    terms: Terms,
+    l1: float,
+    l2: float,
+    coef: np.ndarray,
+    correlations: np.ndarray,
+    noise: float,
+    free: Face,
+    size: int,
+) -> int:
+    """Place the worst violators behind the face's members, worst first, and count them."""
+    members, slopes, norms = free.members, free.slopes, terms.norms
+    end = size
+    for j in range(len(coef)):
+        if not (free.is_free[j] or free.declined[j]):
+            threshold, pull = l1 * terms.weights[j], correlations[j] - l2 * coef[j]
+            slope = violation(coef[j], pull, threshold, terms.lower[j], terms.upper[j])
+            if abs(slope) > noise * norms[j] + 1e-12 * threshold and norms[j] > 0:
+                members[end], slopes[end] = j, slope
+                end += 1
+    count = min(end - size, 8 + size // 2)
+    for i in range(size, size + count):
+        worst = i
+        for other in range(i + 1, end):
+            if (
+                abs(slopes[other]) * norms[members[worst]]
+                > abs(slopes[worst]) * norms[members[other]]
+            ):
+                worst = other
+        members[i], members[worst] = members[worst], members[i]
+        slopes[i], slopes[worst] = slopes[worst], slopes[i]
+        free.signs[i] = np.sign(coef[members[i]] if coef[members[i]] != 0 else slopes[i])
+    return count
+
+
+@jit
+def solve_on_gram(
+    gram: np.ndarray,
+    factor: np.ndarray,
+    terms: Terms,
+    start: np.ndarray,
+    start_correlations: np.ndarray,
+    l1s: np.ndarray,
+    l2s: np.ndarray,
+    target_norm: float,
+    max_iter: int,
+) -> np.ndarray:
+    """One row of coefficients for each pair of penalties. `factor` is scratch space.
+
+    The method works on the change from `start`, so a second call, with correlations from the
+    true residual, refines away the rounding errors of the Gram matrix.
+    """
+    m = len(start)
+    coefs, coef, correlations, change = (
+        np.empty((len(l1s), m)),
+        np.empty(m),
+        np.empty(m),
+        np.empty(m),
+    )
+    free = Face(
+        np.empty(m, np.int64),
+        np.empty(m),
+        np.empty(m),
+        np.empty(m),
+        factor,
+        np.empty(m, np.bool_),
+        np.empty(m, np.bool_),
+    )
+    members, size = free.members, np.int64(0)
+    for j in range(m):
+        coef[j], correlations[j] = start[j], start_correlations[j]
+        free.is_free[j] = coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j]
+        if free.is_free[j]:
+            members[size], free.signs[size] = j, np.sign(coef[j])
+            size += 1
+
+    for t in range(len(l1s)):
+        l1, l2 = l1s[t], l2s[t]
+        if t == 0 or l2 != l2s[t - 1]:
+            _extend_factor(gram, terms, l1, l2, free, np.int64(0), size)
+        for i in range(size):
+            j = members[i]
+            free.signs[i] = np.sign(coef[j]) if coef[j] != 0 else free.signs[i]
+            free.slopes[i] = correlations[j] - l2 * coef[j] - l1 * terms.weights[j] * free.signs[i]
+        for j in range(m):
+            free.declined[j] = False
+        for iteration in range(max_iter):
+            size = _minimize_on_face(gram, terms, l1, l2, coef, free, size)
+            for j in range(m):
+                change[j] = coef[j] - start[j]
+            for j in range(m):
+                if not free.is_free[j]:
+                    correlations[j] = start_correlations[j] - dot(gram[j], change, m)
+            if iteration == max_iter - 1:
+                break
+            noise = rounding_noise(coef, terms.norms, target_norm) / 2
+            count = _queue_violators(terms, l1, l2, coef, correlations, noise, free, size)
+            if count == 0:
+                break
+            grown = _extend_factor(gram, terms, l1, l2, free, size, size + count)
+            if grown == size:
+                free.declined[members[size]] = True
+            for i in range(size, grown):
+                free.is_free[members[i]] = True
+            size = grown
+        for i in range(size):
+            j = members[i]
+            correlations[j] = free.slopes[i] + l2 * coef[j] + l1 * terms.weights[j] * free.signs[i]
+        for j in range(m):
+            coefs[t, j] = coef[j]
+    return coefs

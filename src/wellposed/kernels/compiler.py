@@ -1,0 +1,60 @@
+"""The one `jit` decorator, with a disk cache that cannot go stale."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.extending import intrinsic
+
+# Numba invalidates a kernel when its own file changes, but not when a callee's file does.
+_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+
+def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, and cache beside the package or else in the user's cache folder.
+
+    Sums may be reordered, so that they vectorize. Where the order matters, use `difference`.
+    """
+    function.__qualname__ += f"_{_VERSION}"  # Numba names its cache files after this
+    kernel = numba.njit(
+        nogil=True,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        fastmath={"reassoc", "contract", "nsz"},  # NaN and infinity keep their meaning
+    )(function)
+    with suppress(RuntimeError):  # no folder is writable: every process compiles for itself
+        kernel.enable_caching()
+    return kernel
+
+
+@intrinsic
+def difference(typing_context: Any, a: Any, b: Any) -> Any:
+    """`a - b` in float64, rounded before any later operation, as centring requires."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = [context.cast(builder, *pair, numba.float64) for pair in zip(values, signature.args)]
+        return builder.fsub(*wide, flags=["nsz"])  # Numba adds its own flags only where none is set
+
+    return numba.float64(a, b), generate
+
+
+class _FirstCompilation(event.Listener):
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self.pending = [announce]
+
+    def on_start(self, event: event.Event) -> None:
+        if self.pending:
+            self.pending.pop()()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+def announcing_compilation(announce: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Within this context, call `announce` once if a kernel is not in the cache."""
+    return event.install_listener("numba:compile", _FirstCompilation(announce))

@@ -1,0 +1,129 @@
+"""A 16-bit copy of X, for correlating every column with a batch of residuals.
+
+Columns and residuals are scaled to length `UNIT` and rounded. By Cauchy-Schwarz no partial sum
+of their products overflows 32 bits, and rounding moves a cosine by at most `cosine_error(n)`.
+The copy is a quarter of a float64 X, and a processor multiplies sixteen of its entries at once.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from wellposed.kernels.blas import dot
+from wellposed.kernels.compiler import difference, jit
+
+UNIT = 32700.0
+PANEL = 16  # columns stored side by side
+_BLOCK = 4  # residuals multiplied at once
+
+
+def cosine_error(n: int) -> float:
+    """Bound on the error of `cosines` with n samples: every entry is off by at most a half."""
+    rounding = 0.5 * np.sqrt(n) / UNIT
+    return float(2 * rounding + rounding**2 + 1e-6)
+
+
+@jit
+def _pack(even: float, odd: float) -> np.int32:
+    """Two samples' values in one word."""
+    return np.int32((np.int32(np.rint(even)) & 0xFFFF) | (np.int32(np.rint(odd)) << 16))
+
+
+@jit
+def fill_sketch(
+    X: np.ndarray, means: np.ndarray, factors: np.ndarray, band: int, sketch: np.ndarray
+) -> None:
+    """Round `(X - means) * factors` into `sketch[panel, pair of samples, column in panel]`.
+
+    Reading `band` pairs of rows at a time lets the caller follow X's memory order.
+    """
+    n, p = X.shape
+    panels, pairs, _ = sketch.shape
+    for first in range(0, pairs, band):
+        for panel in range(panels):
+            start = np.uint64(panel * PANEL)
+            width = min(PANEL, p - panel * PANEL)
+            for pair in range(first, min(first + band, pairs)):
+                even, odd = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, n - 1))
+                words = sketch[panel, pair]
+                for k in range(width):
+                    j = start + np.uint64(k)
+                    a, b = difference(X[even, j], means[j]), difference(X[odd, j], means[j])
+                    words[k] = _pack(a * factors[j], b * factors[j])
+
+
+@intrinsic
+def _multiply_panel(typing_context: Any, panel: Any, residuals: Any, out: Any) -> Any:
+    """`out[t, k] = sum over pairs of panel[pair, k] . residuals[pair, t]`.
+
+    Spelled in portable vector IR because LLVM does not find this instruction (x86's `pmaddwd`)
+    in the plain loop, which runs several times slower.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        panel, residuals, out = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, values)
+        )
+        int32 = ir.IntType(32)
+        words = ir.VectorType(int32, PANEL)
+
+        def vector_at(array: Any, row: Any) -> Any:
+            return builder.gep(builder.bitcast(array.data, words.as_pointer()), [row])
+
+        def widen(packed: Any) -> Any:
+            halves = builder.bitcast(packed, ir.VectorType(ir.IntType(16), 2 * PANEL))
+            return builder.sext(halves, ir.VectorType(int32, 2 * PANEL))
+
+        def pick(vector: Any, lanes: Any) -> Any:
+            return builder.shuffle_vector(vector, vector, words(list(lanes)))
+
+        sums = [cgutils.alloca_once_value(builder, words(None)) for _ in range(_BLOCK)]
+        with cgutils.for_range(builder, builder.extract_value(panel.shape, 0)) as loop:
+            columns = widen(builder.load(vector_at(panel, loop.index), align=4))
+            row = builder.gep(residuals.data, [builder.mul(loop.index, loop.index.type(_BLOCK))])
+            for t, total in enumerate(sums):
+                word = builder.load(builder.gep(row, [int32(t)]))
+                repeated = pick(builder.insert_element(words(None), word, int32(0)), [0] * PANEL)
+                products = builder.mul(columns, widen(repeated))
+                even, odd = (pick(products, range(k, 2 * PANEL, 2)) for k in (0, 1))
+                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+        for t, total in enumerate(sums):
+            builder.store(builder.load(total), vector_at(out, int32(t)), align=4)
+        return context.get_dummy_value()
+
+    return types.void(panel, residuals, out), generate
+
+
+@jit
+def cosines(
+    sketch: np.ndarray, rows: np.ndarray, root_weights: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cosines of each column with each `root_weights * residual`, and those vectors' lengths."""
+    panels, pairs, _ = sketch.shape
+    count = len(residuals)
+    blocks = (count + _BLOCK - 1) // _BLOCK
+    packed, lengths = np.zeros((blocks, pairs, _BLOCK), np.int32), np.empty(count)
+    spread = np.zeros(2 * pairs)
+    for t in range(count):
+        for i in range(len(rows)):
+            spread[rows[i]] = root_weights[i] * residuals[t, i]
+        lengths[t] = np.sqrt(dot(spread, spread, 2 * pairs))
+        factor = UNIT / lengths[t] if lengths[t] > 0 else 0.0
+        for i in range(pairs):
+            packed[t // _BLOCK, i, t % _BLOCK] = _pack(
+                spread[2 * i] * factor, spread[2 * i + 1] * factor
+            )
+    out, sums = np.empty((count, panels * PANEL), np.float32), np.empty((_BLOCK, PANEL), np.int32)
+    for panel in range(panels):
+        for block in range(blocks):
+            _multiply_panel(sketch[panel], packed[block], sums)
+            for t in range(min(_BLOCK, count - block * _BLOCK)):
+                target = out[block * _BLOCK + t, panel * PANEL :]
+                for k in range(PANEL):
+                    target[k] = np.float32(sums[t, k]) * np.float32(UNIT**-2)
+    return out, lengths

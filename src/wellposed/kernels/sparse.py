@@ -1,0 +1,63 @@
+"""Passes over compressed sparse columns that are centred implicitly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wellposed.kernels.compiler import difference, jit
+
+
+class SparseColumns(NamedTuple):
+    """Column j is its stored entries minus `offsets[j] * root_weights`, a unit vector."""
+
+    starts: np.ndarray  # unsigned, like `rows`, which spares the loops a test for negative indices
+    rows: np.ndarray
+    values: np.ndarray
+    offsets: np.ndarray
+    root_weights: np.ndarray
+
+
+@jit
+def stored_dot(X: SparseColumns, j: int, vector: np.ndarray) -> float:
+    total, at, end = 0.0, X.starts[j], X.starts[j + 1]
+    while at < end:
+        total += X.values[at] * vector[X.rows[at]]
+        at += np.uint64(1)
+    return total
+
+
+@jit
+def add_stored(X: SparseColumns, j: int, factor: float, vector: np.ndarray) -> None:
+    at, end = X.starts[j], X.starts[j + 1]
+    while at < end:
+        vector[X.rows[at]] += factor * X.values[at]
+        at += np.uint64(1)
+
+
+@jit
+def weigh_and_centre(
+    starts: np.ndarray, rows: np.ndarray, values: np.ndarray, weights: np.ndarray, centre: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Multiply `values` by root weights in place. Returns means, variances and offsets.
+
+    Only a column with no zeros can have a mean far larger than its spread. It is centred
+    outright, which keeps the implicit centring of the others free of cancellation.
+    """
+    p, roots = len(starts) - 1, np.sqrt(weights)
+    means, variances, offsets = np.zeros(p), np.zeros(p), np.zeros(p)
+    for j in range(p):
+        start, end = starts[j], starts[j + 1]
+        full = end - start == len(weights)
+        origin = values[start] if full else 0.0
+        shift = covered = squares = 0.0
+        for at in range(start, end):
+            shift += weights[rows[at]] * difference(values[at], origin)
+            covered += weights[rows[at]]
+        means[j] = mean = origin + shift
+        removed = mean if full and centre else 0.0
+        for at in range(start, end):
+            squares += weights[rows[at]] * difference(values[at], mean) ** 2
+            values[at] = difference(values[at], removed) * roots[rows[at]]
+        variances[j] = squares if full else squares + max(1 - covered, 0.0) * mean**2
+        offsets[j] = mean if centre and not full else 0.0
+    return means, variances, offsets

@@ -1,0 +1,154 @@
+"""A least-squares elastic-net problem in a view's units, and its solutions."""
+
+import warnings
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from wellposed.designs import View
+from wellposed.designs.base import Cosines
+from wellposed.kernels.blas import inner_products
+from wellposed.kernels.optimality import Certificates, Terms, certify
+
+TOL = 1e-9
+MAX_ITER = 10_000
+_LARGEST_GATHER = 2**20  # entries
+_LEAST_WEIGHT = 1e-100  # stands for zero where a weight divides
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped with its duality gap above the tolerance."""
+
+
+class Point(NamedTuple):
+    """The nonzero coefficients of one solution, and its certificate."""
+
+    columns: np.ndarray
+    values: np.ndarray
+    objective: float
+    gap: float
+
+
+class Problem:
+    """`|target - view @ b|^2 / 2 + l1 * sum(weights * |b|) + l2 * |b|^2 / 2`, within bounds.
+
+    `y` and `bounds` come in the user's units.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        y: np.ndarray,
+        weights: np.ndarray | None = None,
+        bounds: tuple[np.ndarray, np.ndarray] | None = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.view, self.y, self.bounds, self.tol, self.max_iter = view, y, bounds, tol, max_iter
+        self.target, self.target_mean = view.transform_target(y)
+        self.target_norm = float(np.linalg.norm(self.target))
+        p = view.shape[1]
+        self.weights = weights
+        if bounds is None:
+            lower, upper = np.full(p, -np.inf), np.full(p, np.inf)
+        else:
+            lower, upper = bounds[0] * view.scales, bounds[1] * view.scales
+        if weights is None:
+            weights = np.ones(p)
+        elif (excluded := np.isinf(weights)).any():
+            lower[excluded] = upper[excluded] = 0.0
+            weights = np.where(excluded, 1.0, weights)
+        self.terms = Terms(view.norms, weights, lower, upper)
+
+    def on(self, view: View) -> "Problem":
+        """The same problem on other rows."""
+        return Problem(view, self.y, self.weights, self.bounds, self.tol, self.max_iter)
+
+    def terms_of(self, columns: np.ndarray) -> Terms:
+        return Terms(*(values[columns] for values in self.terms))
+
+    @cached_property
+    def rest(self) -> Point:
+        """The feasible coefficients nearest to zero."""
+        lower, upper = self.terms.lower, self.terms.upper
+        columns = np.flatnonzero((lower > 0) | (upper < 0))
+        return Point(columns, np.clip(0.0, lower[columns], upper[columns]), np.nan, np.nan)
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """Each column's reach over its weight, upward and downward: see `kernels.screening`."""
+        norms, weights, lower, upper = self.terms
+        gain = self.view.reach / np.maximum(weights, _LEAST_WEIGHT) * (norms > 0)
+        return np.stack([gain * (upper > 0), gain * (lower < 0)])
+
+    @cached_property
+    def target_cosines(self) -> Cosines:
+        return self.view.cosines(self.target[None])
+
+    @cached_property
+    def target_correlations(self) -> np.ndarray:
+        return self.view.correlate(self.target)
+
+    def correlate(self, columns: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """The exact correlations of these columns, one row for each residual."""
+        view = self.view
+        if len(columns) * view.shape[0] > _LARGEST_GATHER:
+            return np.array([view.correlate(residual)[columns] for residual in residuals])
+        return inner_products(residuals, view.gather(columns))
+
+    def outward(self, columns: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        """The size of each pull on a resting coefficient, or zero where a bound blocks it."""
+        norms, _, lower, upper = self.terms_of(columns)
+        rest = np.clip(0.0, lower, upper)
+        up, down = (rest >= 0) & (rest < upper), (rest <= 0) & (rest > lower)
+        return np.maximum(pulls * up, -pulls * down) * (norms > 0)
+
+    def certify(
+        self,
+        terms: Terms,
+        coefs: np.ndarray,
+        correlations: np.ndarray,
+        squares: np.ndarray,
+        l1s: np.ndarray,
+        l2s: np.ndarray,
+    ) -> Certificates:
+        """Certificates that hold if no column outside `terms` is a violator."""
+        return certify(coefs, correlations, squares, terms, l1s, l2s, self.target_norm, self.tol)
+
+    def warn_if_unconverged(self, points: list[Point]) -> None:
+        gaps = [point.gap for point in points if not point.gap <= self.tol]
+        if gaps:
+            warnings.warn(
+                f"{len(gaps)} of {len(points)} fits stopped with a relative duality gap of up to "
+                f"{max(gaps):.2g}, above tol={self.tol:.2g}. Raise max_iter (now {self.max_iter}); "
+                "if that changes nothing, X is too ill-conditioned for so small a penalty.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+
+def leading(flags: np.ndarray) -> int:
+    """How many flags are true before the first false one."""
+    return [*flags.tolist(), False].index(False)
+
+
+def points_of(
+    columns: np.ndarray, coefs: np.ndarray, objectives: np.ndarray, gaps: np.ndarray
+) -> list[Point]:
+    """One point for each row of `coefs`, a matrix over these columns."""
+    return [
+        Point(columns[used], coef[used], objective, gap)
+        for coef, used, objective, gap in zip(coefs, coefs != 0, objectives.tolist(), gaps.tolist())
+    ]
+
+
+def stack(points: list[Point]) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that any point uses, and a matrix over them with a row for each point."""
+    columns, places = np.unique(
+        np.concatenate([point.columns for point in points]), return_inverse=True
+    )
+    coefs = np.zeros((len(points), len(columns)))
+    rows = np.repeat(np.arange(len(points)), [len(point.columns) for point in points])
+    coefs[rows, places] = np.concatenate([point.values for point in points])
+    return columns, coefs

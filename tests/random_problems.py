@@ -1,0 +1,69 @@
+"""Seeded combinations of shape, storage, degeneracy, scale, weights and bounds."""
+
+import numpy as np
+from scipy import sparse
+
+import wellposed as wp
+from oracles import Reference
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    def chance(probability):
+        return bool(rng.random() < probability)
+
+    n, p = pick(1, 2, 5, 20, 41, 90), pick(1, 3, 12, 40, 150, 400)
+    shared = pick(0, 0, 0.5, 0.99, 0.9999)
+    X = np.sqrt(1 - shared) * rng.normal(size=(n, p)) + np.sqrt(shared) * rng.normal(size=(n, 1))
+    if chance(0.15):
+        X = np.round(X)
+    if chance(0.3):
+        X *= rng.random((n, p)) < pick(0.05, 0.3)
+    if chance(0.3):
+        X[:, rng.integers(p, size=p // 3)] = X[:, rng.integers(p, size=p // 3)]
+    if chance(0.2):
+        X[:, rng.integers(p)] = pick(0.0, 3.7)
+    if chance(0.15):
+        X[rng.integers(n, size=n // 3)] = X[rng.integers(n, size=n // 3)]
+    y = X[:, :4].sum(axis=1) + pick(0, 0.1, 2) * rng.normal(size=n) + 3
+    if chance(0.2):
+        X *= 10.0 ** rng.uniform(-3, 3, p)
+    options = {"fit_intercept": chance(0.75), "standardize": chance(0.4)}
+    if options["fit_intercept"] and chance(0.15):
+        X += pick(1e2, 1e4)
+    x_unit, y_unit = pick(1, 1, 1, 1e-8, 1e8), pick(1, 1, 1, 1e-8, 1e8)
+    X, y = (X * x_unit).astype(pick(float, float, np.float32)), y * y_unit
+    if chance(0.35):
+        options["sample_weight"] = pick(rng.integers(0, 3, n), rng.exponential(size=n) ** 3)
+        options["sample_weight"][0] = 1
+    weights = None
+    if chance(0.35):
+        weights = rng.uniform(0.2, 3, p)
+        weights[rng.random(p) < pick(0, 0.02, 0.3)] = 0
+        weights[rng.random(p) < pick(0, 0.2)] = np.inf
+    if chance(0.35):
+        unit = y_unit / x_unit
+        floor = np.where(rng.random(p) < 0.1, 0.05, -rng.random(p)) * unit
+        floor = floor if weights is None else np.where(np.isinf(weights), 0, floor)
+        options["bounds"] = pick((0, None), (None, 0), (-0.2 * unit, 0.3 * unit), (floor, unit))
+    l1_ratio = pick(1, 1, 1, 1 - 1e-12, 1 - 1e-6, 0.9, 0.5, 0.05, 0)
+    X = pick(np.ascontiguousarray, np.asfortranarray, sparse.csr_array)(X)
+    grid = {"n_alphas": pick(2, 6, 25), "alpha_min_ratio": pick(0.1, 1e-2, 1e-4, 1e-7)}
+    return X, y, l1_ratio, weights, options, grid
+
+
+def check(seed):
+    X, y, l1_ratio, weights, options, grid = draw(seed)
+    fits = wp.path(X, y, wp.penalties.L1L2(l1_ratio, weights), **options, **grid)
+    reference = Reference(X, y, l1_ratio, weights, **options)
+    for alpha, fit in zip(fits.alphas, fits):
+        assert fit.status == "optimal" and 0 <= fit.gap <= 1e-9
+        assert reference.violation(fit.coef, alpha) < 5e-5  # what a gap of 1e-9 implies
+        objective = reference.objective(fit.coef, alpha)
+        assert abs(fit.objective - objective) <= 1e-9 * max(reference.null, objective)
+        if l1_ratio and weights is None and "bounds" not in options and reference.null:
+            assert reference.gap(fit.coef, alpha) <= 1e-9
