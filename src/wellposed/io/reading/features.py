@@ -107,6 +107,6 @@ def _bad_cell(grid: Grid, row: int, column: int, cause: str) -> ValueError:
     sample = f" of sample {quoted(grid.row_names[row])}" if grid.row_names else ""
     return ValueError(
         f"{quoted(grid.text(column, [row])[0])} at {grid.place(row, column)} "
-        f"({quoted(grid.header[column])}{sample}) {cause}.\n"
+        f"({quoted(grid.header[column])}{sample}) {cause}. "
         "Write a plain number, leave the cell empty if it is missing, or --drop the feature."
     )

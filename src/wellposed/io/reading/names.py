@@ -17,6 +17,9 @@ def positions(wanted: str, names: Sequence[str]) -> list[int]:
     if wanted in names:
         return [i for i, name in enumerate(names) if name == wanted]
     wanted = fold(wanted)
+    # One look at all names together is far quicker than one at each, and usually says no.
+    if wanted not in fold(" ".join(names)):
+        return []
     return [i for i, name in enumerate(names) if fold(name) == wanted]
 
 

@@ -61,7 +61,8 @@ def orient(
         for j in dict.fromkeys([*columns, 0]):
             if positions(target, grid.text(j)):
                 return samples_in_columns(grid, j)
-        rows = grid.text(columns[0]) if columns else []
+        is_tall = grid.n_rows > len(grid.header) or roles.names_features(grid)
+        rows = grid.text(columns[0]) if columns and is_tall else []
         advice = " If the target is in a sample sheet, give that with --samples."
         raise not_found(target, grid.header + rows, advice)
     if target is None:

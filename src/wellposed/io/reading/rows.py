@@ -10,7 +10,7 @@ from wellposed.io.reading.limits import check_shape
 from wellposed.io.reading.names import counted, fold
 from wellposed.io.reading.numbers import parse_numbers
 
-_ROWS_SEARCHED_FOR_HEADER = 100
+ROWS_SEARCHED_FOR_HEADER = 100
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _filled_counts(rows: Rows, values: np.ndarray) -> np.ndarray:
 
 def _header_row(rows: Rows, filled: np.ndarray, used: np.ndarray, expected: str | None) -> int:
     """The first row that is not much emptier than those below it."""
-    searched = used[:_ROWS_SEARCHED_FOR_HEADER]
+    searched = used[:ROWS_SEARCHED_FOR_HEADER]
     full = np.quantile(filled[searched], 0.75, method="higher")
     for row in searched[:-1]:
         count = filled[row]

@@ -17,9 +17,15 @@ def join_by_name(
     keys = orientation.name_columns(sheet, id_column, target) or [0]
     columns = [] if grid.oriented else orientation.name_columns(grid, id_column, target)
     # Each place where the table may name its samples: None is the header.
-    places: dict[int | None, list[str]] = {None: grid.row_names or grid.header}
+    header = [name for j, name in enumerate(grid.header) if j not in columns]
+    places: dict[int | None, list[str]] = {None: grid.row_names or header}
     if not grid.oriented:
         places |= {j: grid.text(j) for j in columns or [0]}
+    if roles.is_added_counter(sheet, 0) and any(
+        set(names) == set(sheet.text(0)) and (j is None or not roles.is_added_counter(grid, j))
+        for j, names in places.items()
+    ):
+        keys.append(0)  # the samples really are called 1, 2, 3
     place, key = _best_match(places, {j: sheet.text(j) for j in keys})
     sheet_names = sheet.text(key)
     if place is not None:
@@ -84,12 +90,9 @@ def _best_match(
     places: dict[int | None, list[str]], keys: dict[int, list[str]]
 ) -> tuple[int | None, int]:
     """The place in the table and the column of the sheet that share the most names."""
-    scores = {}
-    for place, names in places.items():
-        for key, sheet_names in keys.items():
-            shared = len(set(_pairs(names, sheet_names).values()))
-            # Samples 1 to 50 are also among 20,000 gene numbers, but a smaller share of them.
-            scores[place, key] = (shared, shared / len(names))
+    scores = _scores(places, keys, loosely=False)
+    if 2 * max(scores.values())[0] <= len(next(iter(keys.values()))):
+        scores = _scores(places, keys, loosely=True)
     place, key = max(scores, key=lambda pair: scores[pair])
     shared, share = scores[place, key]
     if not shared:
@@ -110,12 +113,24 @@ def _best_match(
     return place, key
 
 
-def _pairs(names: list[str], sheet_names: list[str]) -> dict[int, int]:
+def _scores(
+    places: dict[int | None, list[str]], keys: dict[int, list[str]], *, loosely: bool
+) -> dict[tuple[int | None, int], tuple[int, float]]:
+    scores = {}
+    for place, names in places.items():
+        for key, sheet_names in keys.items():
+            shared = len(set(_pairs(names, sheet_names, loosely=loosely).values()))
+            # Samples 1 to 50 are also among 20,000 gene numbers, but a smaller share of them.
+            scores[place, key] = (shared, shared / max(len(names), 1))
+    return scores
+
+
+def _pairs(names: list[str], sheet_names: list[str], *, loosely: bool = True) -> dict[int, int]:
     """For each of the table's names that the sheet has, its row in the sheet."""
     row_of = {name: row for row, name in enumerate(sheet_names) if name}
     pairs = {i: row_of[name] for i, name in enumerate(names) if name in row_of}
     spare = set(row_of.values()) - set(pairs.values())
-    if spare and len(pairs) < len(names):
+    if loosely and spare and len(pairs) < len(names):
         loose_rows = _by_loose_name({row: sheet_names[row] for row in spare})
         unpaired = _by_loose_name({i: name for i, name in enumerate(names) if i not in pairs})
         pairs |= {i: loose_rows[name] for name, i in unpaired.items() if name in loose_rows}

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 import webencodings
 
+from wellposed.io.reading.formats import tall
 from wellposed.io.reading.grid import Grid
 from wellposed.io.reading.limits import MAX_CELLS, MAX_SIDE, check_shape, read_bytes
 from wellposed.io.reading.numbers import is_plain_number
@@ -50,7 +52,11 @@ def read(text: bytes, expected: str | None = None) -> Grid:
     last_comment = above[above.rfind(b"\n", 0, -1) + 1 :]
     if b"#" in last_comment[:2] and _is_header(last_comment, text, separator):
         text, first_row = re.sub(rb"# ?", b"", last_comment, count=1) + text, first_row - 1
-    return to_grid(split(text, separator, first_row), expected, semicolons=separator == ";")
+    cut = partial(split, separator=separator, first_row=first_row)
+    grid_of = partial(to_grid, expected=expected, semicolons=separator == ";")
+    _check_size(text, separator)
+    quick = _suits_polars(text, separator) and tall.read(text, separator, cut, grid_of)
+    return quick or grid_of(cut(text))
 
 
 def _is_header(comment: bytes, below: bytes, separator: str) -> bool:
@@ -91,9 +97,8 @@ def split(text: bytes, separator: str, first_row: int = 0) -> Rows:
     Data-frame parsers pay for every column. Told that the separator ends a line, polars reads
     any table as one column, equally fast in both orientations; a marker cell ends each row.
     """
-    if len(text) > MAX_SIDE:
-        _check_size(text, separator)
-    if separator == " " or (b'"' in text and not _quotes_are_regular(text, separator)):
+    _check_size(text, separator)
+    if not _suits_polars(text, separator):
         return _split_leniently(text, separator, first_row)
     row_end = f"{separator}{_ROW_END}{separator}"
     marked = row_end.encode().join([b"", *text.split(b"\n"), b""])[1:]
@@ -112,14 +117,20 @@ def split(text: bytes, separator: str, first_row: int = 0) -> Rows:
 
 def _check_size(text: bytes, separator: str) -> None:
     """Count before parsing, because a parsed cell takes many times its byte in the file."""
-    n_lines = text.count(b"\n")
+    if len(text) <= MAX_SIDE:
+        return
+    codes = np.frombuffer(text, np.uint8)  # counts several times faster than bytes.count
+    blocks = np.array_split(codes, len(codes) // 2**18)
+    n_lines = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
     check_shape(n_lines, 1)
     if len(text) > min(MAX_CELLS, MAX_SIDE * n_lines):
         check_shape(max(n_lines, 1), text.count(separator.encode()) // max(n_lines, 1) + 1)
 
 
-def _quotes_are_regular(text: bytes, separator: str) -> bool:
+def _suits_polars(text: bytes, separator: str) -> bool:
     """Whether every quote opens a field, closes one or is doubled, as polars assumes."""
+    if separator == " " or b'"' not in text:
+        return separator != " "
     codes = np.frombuffer(text, np.uint8)
     quotes = np.flatnonzero(codes == ord('"'))
     # At either end of the text, clipping makes a quote its own neighbour.

@@ -24,10 +24,10 @@ def read(path: Path, expected: str | None = None) -> Grid:
                 _check_extent(part)
     try:
         with calamine.CalamineWorkbook.from_path(str(path)) as workbook:
-            sheets = {
-                name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in workbook.sheet_names
-            }
+            sheets = {}
+            for name in workbook.sheet_names:
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                sheets[name] = sheet.to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise ValueError(f"it is not a sound .xlsx workbook ({error}).") from error
     sheets = {name: rows for name, rows in sheets.items() if rows}
