@@ -118,7 +118,7 @@ def test_svmlight(write):
 def test_refuses_a_zip_bomb(tmp_path, suffix):
     path = tmp_path / f"bomb{suffix}"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("X.npy", bytes(65 * 2**20))
+        archive.writestr("X.npy", bytes(17 * 2**20))
     with pytest.raises(ValueError, match="expands past the limit"):
         read_table(path)
 

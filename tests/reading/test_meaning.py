@@ -58,6 +58,7 @@ def test_a_sheet_is_matched_by_name(write, text):
     ("text", "sheet", "message"),
     [
         (GENES, "id,y\n1,a\n2,b\n", "(?s)sheet has '1', '2'.*table has .*'01'"),
+        (GENES, "y\na\nb\na\n", "needs a column of sample names"),
         (GENES, "id,y\n01,a\n01,b\n", "'01' more than once"),
         ("id,1,2\n1,5,6\n2,7,8\n", "id,y\n1,a\n2,b\n", "both the table's rows and its columns"),
     ],
@@ -65,6 +66,11 @@ def test_a_sheet_is_matched_by_name(write, text):
 def test_a_sheet_that_does_not_fit_is_refused(write, text, sheet, message):
     with pytest.raises(ValueError, match=message):
         read_table(write(text), target="y", samples=write(sheet, "sheet.csv"))
+
+
+def test_a_header_with_two_unnamed_index_columns_is_no_title(write):
+    table = read_table(write(",,a,b\nx,u,1,2\ny,v,3,4\n"))
+    assert (table.features, table.samples) == (["a", "b"], ["x", "y"])
 
 
 def test_feature_counts_output(write):

@@ -13,7 +13,7 @@ MAX_CELLS = 500_000_000
 MAX_SIDE = 10_000_000
 MAX_EXPANSION = 300
 # Small files of mostly zeros honestly shrink by more than MAX_EXPANSION.
-ALWAYS_ALLOWED_BYTES = 64 * 2**20
+ALWAYS_ALLOWED_BYTES = 16 * 2**20
 
 
 def check_bytes(expanded: int, stored: int) -> None:

@@ -30,29 +30,34 @@ def parse_numbers(cells: pl.Series, *, semicolons: bool = False) -> tuple[np.nda
     words = np.zeros(len(cells), bool)
     odd = (plain.is_null() & cells.is_not_null()).arg_true().to_numpy()
     text = cells.gather(odd).str.strip_chars().str.to_lowercase()
-    if text.str.contains(r"[^\x00-\x7f]").any():
-        text = text.str.normalize("NFKC").str.replace_all("\u2212", "-", literal=True)
-    spaced = text.str.contains(_THOUSANDS_SPACES)
-    if spaced.any():
-        text = text.str.replace_all("[ ']", "").zip_with(spaced, text)
-
-    decimal, grouped = text.str.contains(_DECIMAL_COMMA), text.str.contains(_THOUSANDS_COMMAS)
-    if decimal.any() or grouped.any():
-        pointed = (plain.is_not_null() & cells.str.contains(".", literal=True)).to_numpy()
-        for_comma = int((decimal if semicolons else decimal & ~grouped).sum())
-        for_point = int((grouped & ~decimal).sum()) + int(pointed.sum())
-        if for_comma > for_point:
-            respelled = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
-            text = respelled.zip_with(decimal, text)
-            # Beside decimal commas, 1.234 may well be a thousand and more.
+    if text.str.contains(r"[^\x00-\x7f]|\d[, ']\d").any():
+        text, has_decimal_commas = _respelled(text, _with_point(cells, plain).sum(), semicolons)
+        if has_decimal_commas:  # beside them, 1.234 may well be a thousand and more
+            pointed = _with_point(cells, plain)
             values[pointed], words[pointed] = np.nan, True
-        elif for_point > 10 * for_comma:
-            text = text.str.replace_all(",", "").zip_with(grouped, text)
-
     numbers = _cast(text)
     values[odd] = numbers.to_numpy()
     words[odd] = (numbers.is_null() & ~text.is_in(list(MISSING_NUMBER))).to_numpy()
     return values, words
+
+
+def _with_point(cells: pl.Series, numbers: pl.Series) -> np.ndarray:
+    return (numbers.is_not_null() & cells.str.contains(".", literal=True)).to_numpy()
+
+
+def _respelled(text: pl.Series, n_with_point: int, semicolons: bool) -> tuple[pl.Series, bool]:
+    """The cells without local number marks, and whether their commas were decimal ones."""
+    text = text.str.normalize("NFKC").str.replace_all("\u2212", "-", literal=True)
+    text = text.str.replace_all("[ ']", "").zip_with(text.str.contains(_THOUSANDS_SPACES), text)
+    decimal, grouped = text.str.contains(_DECIMAL_COMMA), text.str.contains(_THOUSANDS_COMMAS)
+    for_comma = int((decimal if semicolons else decimal & ~grouped).sum())
+    for_point = int((grouped & ~decimal).sum()) + n_with_point
+    if for_comma > for_point:
+        pointed = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
+        return pointed.zip_with(decimal, text), True
+    if for_point > 10 * for_comma:
+        text = text.str.replace_all(",", "").zip_with(grouped, text)
+    return text, False
 
 
 def _cast(cells: pl.Series) -> pl.Series:

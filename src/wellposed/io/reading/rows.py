@@ -93,7 +93,8 @@ def _header_row(rows: Rows, filled: np.ndarray, used: np.ndarray, expected: str 
         lacks_corner = count == full - 1 and (not cells[0] or (len(cells) == count > 1))
         if lacks_corner and not (stands_apart and cells[0]):
             return row
-        if count > max(2, full / 2) and not stands_apart:
+        names_all_but_index = count > 1 and not cells[0] and all(cells[-count:])
+        if (count > max(2, full / 2) or names_all_but_index) and not stands_apart:
             return row
         if count == full - 1 and expected and fold(expected) in map(fold, cells):
             return row

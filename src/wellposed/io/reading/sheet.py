@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from wellposed.io.reading import orientation, roles
 from wellposed.io.reading.grid import Grid
-from wellposed.io.reading.names import counted, fold, listed, repeated
+from wellposed.io.reading.names import counted, fold, listed, positions, repeated
 
 _ADDED_BY_TOOLS = re.compile(r"^.*/(?=.*\.(?:bam|sam|cel)\b)|\.(?:bam|sam|cel)(?:\.gz)?$|^x(?=\d)")
 
@@ -14,6 +14,8 @@ def join_by_name(
     grid: Grid, sheet: Grid, target: str | None, id_column: str | None, features: Collection[str]
 ) -> tuple[Grid, Grid]:
     """The table with samples in rows and the sheet, cut to the same samples in the same order."""
+    if len(sheet.header) == 1 and target is not None and positions(target, sheet.header):
+        raise ValueError("The sample sheet needs a column of sample names to match the table by.")
     keys = orientation.name_columns(sheet, id_column, target) or [0]
     columns = [] if grid.oriented else orientation.name_columns(grid, id_column, target)
     # Each place where the table may name its samples: None is the header.

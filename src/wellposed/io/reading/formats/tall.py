@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
@@ -46,8 +47,13 @@ def read(
         return None
 
     values = np.empty(frame.shape, order="F")
-    for j, column in enumerate(frame.iter_columns()):
-        values[:, j] = np.nan if j in wordy else column.to_numpy()
+
+    def fill(columns: np.ndarray) -> None:
+        for j in columns.tolist():
+            values[:, j] = np.nan if j in wordy else frame.to_series(j).to_numpy()
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, np.array_split(np.arange(width), pl.thread_pool_size())))
     if np.isnan(values[np.isnan(values[:, -1])]).all(axis=1).any():
         return None  # an empty row or a comment
     words = np.zeros(values.shape, bool, order="F")
