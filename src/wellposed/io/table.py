@@ -111,7 +111,7 @@ def read_table(
         grid = grid.noting(f"Some samples share a name: {names.listed(twice)}.")
 
     X = grid.values
-    if isinstance(X, np.ndarray) and not X.flags.forc:
+    if isinstance(X, np.ndarray) and not (X.flags.forc and X.flags.writeable):
         X = X.copy(order="K")
     columns = {
         name: np.array(["" if names.fold(cell) in MISSING else cell for cell in column], str)

@@ -26,7 +26,9 @@ def parse_numbers(cells: pl.Series, *, semicolons: bool = False) -> tuple[np.nda
     `semicolons` says that the file is separated by them, which makes `1,234` a decimal.
     """
     plain = _cast(cells)
-    values = plain.to_numpy(writable=True)
+    values, end = np.empty(len(cells)), 0
+    for chunk in plain.get_chunks():  # converting all at once would copy twice
+        values[end : (end := end + len(chunk))] = chunk.to_numpy()
     words = np.zeros(len(cells), bool)
     odd = (plain.is_null() & cells.is_not_null()).arg_true().to_numpy()
     text = cells.gather(odd).str.strip_chars().str.to_lowercase()

@@ -134,4 +134,7 @@ def _fit_header(header: list[str], rows: Rows, body: np.ndarray) -> list[str]:
 
 
 def _rectangle(flat: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
-    return np.lib.stride_tricks.sliding_window_view(flat, width)[starts]
+    windows = np.lib.stride_tricks.sliding_window_view(flat, width)
+    steps = np.unique(np.diff(starts))
+    # Evenly spaced rows, the usual case, need no copy.
+    return windows[starts[0] : starts[-1] + 1 : steps[0]] if len(steps) == 1 else windows[starts]

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +101,11 @@ def split(text: bytes, separator: str, first_row: int = 0) -> Rows:
     if not _suits_polars(text, separator):
         return _split_leniently(text, separator, first_row)
     row_end = f"{separator}{_ROW_END}{separator}"
-    marked = row_end.encode().join([b"", *text.split(b"\n"), b""])[1:]
+    breaks = [-1, *(found.start() for found in re.finditer(b"\n", text)), len(text)]
+    view = memoryview(text)
+    lines = (view[start + 1 : end] for start, end in pairwise(breaks))
+    # The leading cell keeps polars from skipping an empty first one.
+    marked = row_end.encode().join([b"0", *lines, b""])
     cells = pl.read_csv(
         marked,
         has_header=False,
@@ -110,7 +114,7 @@ def split(text: bytes, separator: str, first_row: int = 0) -> Rows:
         eol_char=separator,
     ).to_series()
     ends = (cells == _ROW_END).arg_true().to_numpy().astype(int)
-    if b'"' in text and len(ends) != text.count(b"\n") + 2:
+    if len(ends) != len(breaks):
         cells = cells.str.replace_all(row_end, " ", literal=True)  # line breaks inside quotes
     return Rows(cells, ends[:-1] + 1, np.diff(ends) - 1, first_row)
 
