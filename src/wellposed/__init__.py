@@ -10,6 +10,11 @@ _SUBPACKAGES = ("designs", "penalties")
 _EXPORTS = {
     "solvers.api": ("solve", "path", "Solution", "Path"),
     "solvers.problem": ("ConvergenceWarning",),
+    "estimators.linear": ("ElasticNet",),
+    "signature.estimators": ("SignatureClassifier", "SignatureRegressor", "FeatureList"),
+    "assessment.assess": ("assess",),
+    "assessment.results": ("Assessment",),
+    "io.models": ("save", "load"),
     "io.table": ("read_table", "Table"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

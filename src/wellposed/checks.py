@@ -125,3 +125,11 @@ def as_grid(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} is empty")
     check_nonnegative(grid, name)
     return grid
+
+
+def some(names: Any, limit: int = 8) -> str:
+    """The first few names, for a message."""
+    names = [repr(str(name)) for name in names]
+    return ", ".join(names[:limit]) + (
+        f" and {len(names) - limit} more" if len(names) > limit else ""
+    )

@@ -17,8 +17,7 @@ class Dense(Design):
     """All views share one 16-bit sketch of the array, so folds share the cost of screening."""
 
     def __init__(self, array: np.ndarray) -> None:
-        self.array = (array if array.flags.forc else np.ascontiguousarray(array)).view()
-        self.array.flags.writeable = False  # also spares a second compilation for read-only input
+        self._array = array if array.flags.forc else np.ascontiguousarray(array)
         self.shape, self.by_rows = array.shape, self.array.flags.c_contiguous
         n = self.shape[0]
         self.moments = column_moments(self.array, np.arange(n), np.full(n, 1 / n), self.by_rows)
@@ -26,6 +25,13 @@ class Dense(Design):
             check_finite(array, "X")
         check_magnitudes(np.maximum(np.abs(self.moments[0]), np.sqrt(self.moments[1])), "X")
         self._sketches: dict[bool, tuple[np.ndarray, np.ndarray]] = {}
+
+    @property
+    def array(self) -> np.ndarray:
+        """Always read-only, so that one compilation serves writable and read-only input."""
+        array = np.asarray(self._array).view()
+        array.flags.writeable = False
+        return array
 
     def view(self, weights: np.ndarray, centre: bool, standardize: bool) -> "DenseView":
         return DenseView(self, weights, centre, standardize)

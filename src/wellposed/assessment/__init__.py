@@ -1,0 +1,1 @@
+"""Honest error estimates: nested cross-validation, permutation tests and stability selection."""

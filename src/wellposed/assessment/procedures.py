@@ -1,0 +1,123 @@
+"""A whole learning procedure, which can be rerun on any rows under any relabelling."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from wellposed.signature.stages import Settings, select
+from wellposed.signature.training import Data, Training, supports_of
+from wellposed.solvers.grid import geometric_grid
+from wellposed.tuning.folds import Fold, Sampling
+
+
+class Outcome(NamedTuple):
+    """What one outer fold gives. A procedure has one model for each mu, or else just one."""
+
+    scores: np.ndarray  # models by outputs by test samples
+    supports: list[np.ndarray]  # empty if the estimator does not select
+
+
+class Procedure(ABC):
+    sampling: Sampling
+    y: np.ndarray  # numbers, or the numbers of classes
+    n_features: int
+    mus: np.ndarray | None = None
+
+    @abstractmethod
+    def relabelled(self, sources: np.ndarray) -> Self:
+        """Sample i takes the target of sample `sources[i]`."""
+
+    @abstractmethod
+    def run(self, fold: Fold, rng: np.random.Generator) -> Outcome:
+        """Learn from the training rows alone, and score the test rows."""
+
+    @abstractmethod
+    def shortlist(self, rows: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
+        """The features chosen on a half sample; at most `limit`, if the procedure can be told."""
+
+
+class SignatureProcedure(Procedure):
+    """All runs share one design, and none copies X."""
+
+    def __init__(self, data: Data, settings: Settings) -> None:
+        self.data, self.settings, self.sampling, self.mus = (
+            data,
+            settings,
+            data.sampling,
+            settings.mus,
+        )
+        self.y = data.targets[0] if data.sampling.classes is None else data.sampling.classes
+        self.n_features = data.design.shape[1]
+
+    def relabelled(self, sources: np.ndarray) -> Self:
+        return type(self)(self.data.relabelled(sources), self.settings)
+
+    def run(self, fold: Fold, rng: np.random.Generator) -> Outcome:
+        selection = select(self.data, fold.train, self.settings, rng)
+        return Outcome(
+            selection.scores(fold.test), [selection.columns[used] for used in selection.supports]
+        )
+
+    def shortlist(self, rows: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
+        """The first features to enter the path of stage I."""
+        training = Training(self.data, rows)
+        taus = geometric_grid(training.tau_max, 40, 0.05)[1:]
+        columns, supports = supports_of(
+            training.solve(taus, np.full(len(taus), self.settings.mus[0]))
+        )
+        entered = np.logical_or.accumulate(supports)
+        return columns[entered[entered.sum(axis=1) <= limit].any(axis=0)]
+
+
+class EstimatorProcedure(Procedure):
+    """Any scikit-learn estimator, cloned and fitted afresh in each fold."""
+
+    def __init__(self, estimator: Any, X: Any, y: np.ndarray, sampling: Sampling) -> None:
+        self.estimator, self.X, self.y, self.sampling = estimator, X, y, sampling
+        self.n_features = X.shape[1]
+
+    def relabelled(self, sources: np.ndarray) -> Self:
+        other = copy(self)
+        other.y = self.y[sources]
+        if self.sampling.classes is not None:
+            other.sampling = self.sampling._replace(classes=other.y)
+        return other
+
+    def _rows(self, rows: np.ndarray) -> Any:
+        return self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+
+    def _fit(self, rows: np.ndarray, rng: np.random.Generator) -> Any:
+        from sklearn.base import clone
+        from sklearn.utils.validation import has_fit_parameter
+
+        model, (_, groups, names) = clone(self.estimator), self.sampling
+        seeds = [name for name in model.get_params() if name.rpartition("__")[2] == "random_state"]
+        model.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31))))
+        options = (
+            {"groups": groups[rows]}
+            if groups is not None and has_fit_parameter(model, "groups")
+            else {}
+        )
+        return model.fit(
+            self._rows(rows), self.y[rows] if names is None else names[self.y[rows]], **options
+        )
+
+    def run(self, fold: Fold, rng: np.random.Generator) -> Outcome:
+        model, X = self._fit(fold.train, rng), self._rows(fold.test)
+        if self.sampling.classes is None:
+            scores = model.predict(X)
+        elif hasattr(model, "decision_function"):
+            scores = model.decision_function(X)
+        else:
+            scores = model.predict_proba(X)
+            scores = scores[:, 1] - 0.5 if scores.shape[1] == 2 else scores
+        return Outcome(scores.reshape(len(fold.test), -1).T[None], self._supports(model))
+
+    def shortlist(self, rows: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
+        return np.concatenate([np.empty(0, int), *self._supports(self._fit(rows, rng))])
+
+    def _supports(self, model: Any) -> list[np.ndarray]:
+        coef = np.atleast_2d(getattr(model, "coef_", []))
+        return [np.flatnonzero(coef.any(axis=0))] if coef.shape[1] == self.n_features else []

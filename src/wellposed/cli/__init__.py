@@ -1,0 +1,30 @@
+"""The `wellposed` command: arguments, progress and exit codes."""
+
+import os
+import signal
+import sys
+
+from wellposed.cli.arguments import parser
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Exit codes: 0 for success, 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
+    options = parser().parse_args(arguments)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    try:
+        from wellposed.cli import commands  # slow, so not before --help has had its turn
+
+        commands.run(options)
+    except KeyboardInterrupt:
+        print("Stopped. No partial result was left.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        from wellposed.cli.terminal import printable
+
+        print(f"error: {printable(str(error) or 'not enough memory')}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

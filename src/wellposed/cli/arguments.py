@@ -1,0 +1,144 @@
+"""The commands' options. This module imports nothing slow."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from wellposed import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see '{self.prog} --help')\n")
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def _strength(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least 0")
+
+
+def _strengths(text: str) -> tuple[float, ...]:
+    return tuple(map(_strength, text.split(",")))
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return count
+
+
+def _add_table(add: Callable[..., Any]) -> None:
+    add("--samples", type=Path, metavar="SHEET", help="a sample sheet, matched by sample name")
+    add("--id-column", metavar="COLUMN", help="the column of sample names, if it is not found")
+
+
+def _add_source(command: argparse.ArgumentParser) -> None:
+    command.add_argument("data", type=Path, metavar="DATA", help="a table, in either orientation")
+    add = command.add_argument_group("the data").add_argument
+    add("--target", required=True, metavar="COLUMN", help="the classes or number to predict")
+    _add_table(add)
+    add("--drop", type=_names, default=(), metavar="A,B", help="columns that are not features")
+    add("--classes", type=_names, metavar="A,B", help="keep only these classes")
+    add("--task", choices=["classification", "regression"], help="how to read a numeric target")
+    add("--split", metavar="COLUMN", help="marks samples as train or test")
+    add("--test-value", metavar="VALUE", help="what marks a test sample, if not 'test'")
+    add("--groups", metavar="COLUMN", help="patients or batches that folds must keep together")
+    add("--covariates", type=_names, default=(), metavar="A,B", help="columns always in the model")
+    add(
+        "--factors",
+        type=_names,
+        default=(),
+        metavar="A,B",
+        help="covariates that are categories, even if written as numbers",
+    )
+    add("--annotations", type=Path, metavar="TABLE", help="symbols or descriptions of features")
+    add = command.add_mutually_exclusive_group().add_argument
+    add(
+        "--log",
+        dest="preprocess",
+        action="store_const",
+        const="log",
+        help="use log2(1 + max(x, 0))",
+    )
+    add(
+        "--counts",
+        dest="preprocess",
+        action="store_const",
+        const="counts",
+        help="use log2(1 + counts per million), for RNA-seq counts",
+    )
+
+
+def _add_protocol(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("the assessment").add_argument
+    add("--permutations", type=_at_least(0), default=99, metavar="B", help="0 skips the test (99)")
+    add("--repeats", type=_at_least(1), default=5, metavar="R", help="of the outer loop (5)")
+    add("--folds", type=_at_least(2), default=5, metavar="K", help="outer folds (5)")
+    add("--positive", metavar="CLASS", help="the class that sensitivity refers to (last by name)")
+    add("--seed", type=_at_least(0), default=0, metavar="S", help="for folds and shuffles (0)")
+    add("--jobs", type=_at_least(1), default=-1, metavar="N", help="processes (all cores)")
+
+
+def _add_output(command: argparse.ArgumentParser, required: bool) -> None:
+    command.add_argument("--out", type=Path, required=required, metavar="DIR", help="result folder")
+    command.add_argument("--overwrite", action="store_true", help="replace the result in DIR")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="wellposed",
+        description="Find the variables that matter, with an honest error estimate.",
+    )
+    top.add_argument("--version", action="version", version=f"wellposed {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=purpose, description=purpose[0].upper() + purpose[1:] + "."
+        )
+
+    select = command("select", "find nested lists of features, assess them, and write a report")
+    _add_output(select, required=True)
+    _add_source(select)
+    add = select.add_argument_group("the lists").add_argument
+    add("--tau", type=_strength, metavar="T", help="the L1 strength (cross-validated)")
+    add("--mu", type=_strengths, metavar="A,B,C", help="one list for each (0,0.1,0.3,1,3)")
+    add("--strict", action="store_true", help="make each list contain the one before")
+    add("--no-standardize", dest="standardize", action="store_false", help="only centre features")
+    _add_protocol(select)
+
+    predict = command("predict", "apply a result's model to new samples")
+    predict.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
+    predict.add_argument(
+        "data", type=Path, metavar="NEW_TABLE", help="on the scale of the original"
+    )
+    _add_table(predict.add_argument)
+    predict.add_argument(
+        "--mu", type=_strength, metavar="M", help="whose list to use (the smallest)"
+    )
+    predict.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (standard output)")
+    predict.add_argument("--overwrite", action="store_true", help="replace FILE")
+
+    report = command("report", "redraw a result's report and figures")
+    report.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
+    report.add_argument(
+        "--annotations", type=Path, metavar="TABLE", help="symbols or descriptions of features"
+    )
+
+    demo = command("demo", "run select on simulated genes, and show what it recovers")
+    _add_output(demo, required=False)
+    _add_protocol(demo)
+    return top

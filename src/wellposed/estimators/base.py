@@ -1,0 +1,147 @@
+"""What every estimator shares: reading X and y, and keeping feature names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from wellposed import checks
+
+
+@dataclass(frozen=True)
+class NamedMatrix:
+    """A dense or sparse matrix with column names, which estimators treat as a frame."""
+
+    values: Any
+    columns: list[str]
+
+    def __getitem__(self, key: tuple[slice, list[int]]) -> Any:
+        return self.values[key]
+
+
+class Estimator(BaseEstimator):
+    """Frames are matched to the fitted features by name, and arrays by position."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read_training(self, X: Any) -> Any:
+        names, X = _column_names(X), as_matrix(X)
+        self.n_features_in_ = X.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        return X
+
+    def _read_columns(self, X: Any, columns: np.ndarray | None = None) -> Any:
+        """These fitted features (by default all) of new samples. A frame needs no others."""
+        check_is_fitted(self)
+        names, fitted = _column_names(X), getattr(self, "feature_names_in_", None)
+        if names is not None and fitted is not None and names != list(fitted):
+            places = locate(fitted if columns is None else fitted[columns], names, fitted)
+            return as_matrix(X.iloc[:, places] if hasattr(X, "iloc") else X[:, places], 0)
+        X = as_matrix(X)
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        if columns is None:
+            return X
+        return (sparse.csc_array(X) if sparse.issparse(X) else X)[:, columns]
+
+
+def _column_names(X: Any) -> list[str] | None:
+    # scikit-learn ignores names that are numbers, such as Entrez ids, and would misread a reorder.
+    names = getattr(X, "column_names", None) or getattr(X, "columns", None)
+    return None if names is None else [str(name) for name in names]
+
+
+def locate(wanted: Any, names: list[str], fitted: Any) -> list[int]:
+    """The place of each wanted feature among `names`."""
+    places = {name: place for place, name in enumerate(names)}
+    if missing := [name for name in wanted if name not in places]:
+        raise ValueError(
+            f"{len(missing)} of the model's features are missing: {checks.some(missing)}"
+        )
+    for listed in (names, fitted):
+        distinct, counts = np.unique(np.array(listed, dtype=str), return_counts=True)
+        if repeated := sorted(set(distinct[counts > 1]) & set(wanted)):
+            raise ValueError(f"cannot match features by name: {checks.some(repeated)} is repeated")
+    return [places[name] for name in wanted]
+
+
+def as_matrix(X: Any, least_features: int = 1) -> Any:
+    """A float array or sparse matrix. Designs check the values, in a pass that they need anyway."""
+    X = X.values if isinstance(X, NamedMatrix) else X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
+        return X
+    if np.ma.is_masked(X):
+        X = checks.as_floats(X, "X")
+    if not least_features and X.shape[1] == 0:
+        return np.empty((X.shape[0], 0))
+    return check_array(
+        X, accept_sparse=["csc", "csr"], dtype=[np.float64, np.float32],
+        ensure_all_finite=False, input_name="X",
+    )  # fmt: skip
+
+
+def _as_column(y: Any, n_samples: int) -> np.ndarray:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    checks.check_length(y, "y", n_samples)
+    return y
+
+
+def read_numbers(y: Any, n_samples: int) -> np.ndarray:
+    return checks.as_target(_as_column(y, n_samples), n_samples)
+
+
+def read_classes(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted class labels, and each sample's place among them."""
+    y = _as_column(y, n_samples)
+    if y.dtype.kind == "f":
+        checks.check_finite(y, "y")
+    _reject_missing(y, "y")
+    check_classification_targets(y)
+    names, classes = np.unique(y, return_inverse=True)
+    if len(names) < 2:
+        raise ValueError(f"y holds one class only, {str(names[0])!r}, but at least two are needed")
+    return names, classes
+
+
+def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    groups = column_or_1d(groups)
+    checks.check_length(groups, "groups", n_samples)
+    _reject_missing(groups, "groups")
+    return np.unique(groups.astype(str), return_inverse=True)[1]
+
+
+def missing_labels(labels: np.ndarray) -> np.ndarray:
+    """Which labels are empty, None, NaN or pandas' NA."""
+    if labels.dtype.kind in "US":
+        return labels.astype(str) == ""
+    blank = ("", "None", "nan", "<NA>", "NaT")
+    return np.array(
+        [label == "" if isinstance(label, str) else str(label) in blank for label in labels]
+    )
+
+
+def _reject_missing(labels: np.ndarray, name: str) -> None:
+    if labels.dtype.kind not in "biu" and (missing := missing_labels(labels)).any():
+        raise ValueError(f"{name}[{missing.argmax()}] is missing")
+
+
+def random_generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng(random_state)

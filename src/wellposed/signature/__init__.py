@@ -1,0 +1,1 @@
+"""Nested lists of variables by two-stage elastic net."""

@@ -1,0 +1,112 @@
+"""A labelled data set, and the selections and refits on one set of its rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from wellposed.designs import Design, View
+from wellposed.designs.adjusted import Adjusted
+from wellposed.kernels.ridge import refit
+from wellposed.solvers.grid import alpha_max
+from wellposed.solvers.path import PathSolver
+from wellposed.solvers.problem import Point, Problem
+from wellposed.tuning.folds import Sampling
+
+
+@dataclass(frozen=True)
+class Data:
+    """Every fold and permutation of a study is a view of this one design."""
+
+    design: Design
+    targets: np.ndarray  # outputs by samples: y, or -1 and 1 for each class against the rest
+    sampling: Sampling
+    covariates: np.ndarray
+    standardize: bool
+    balanced: bool
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """Zero outside these rows. If balanced, each class has the same total."""
+        weights, classes = np.zeros(self.design.shape[0]), self.sampling.classes
+        if self.balanced and classes is not None:
+            weights[rows] = 1 / np.bincount(classes[rows])[classes[rows]]
+        else:
+            weights[rows] = 1.0
+        return weights
+
+    def relabelled(self, sources: np.ndarray) -> "Data":
+        """Sample i takes the target and covariates of sample `sources[i]`."""
+        classes = self.sampling.classes
+        sampling = self.sampling._replace(classes=None if classes is None else classes[sources])
+        return replace(
+            self,
+            targets=self.targets[:, sources],
+            sampling=sampling,
+            covariates=self.covariates[sources],
+        )
+
+
+def class_targets(classes: np.ndarray, count: int) -> np.ndarray:
+    """Two classes need one output, and more need one each."""
+    outputs = np.arange(count) if count > 2 else np.array([1])
+    return np.where(classes == outputs[:, None], 1.0, -1.0)
+
+
+class Training:
+    """Imputation, centring, scaling and class weights all come from `rows` alone.
+
+    tau and mu are those of `mean(r^2) + tau * |b|_1 + mu * |b|^2`, twice the solvers' objective.
+    """
+
+    def __init__(self, data: Data, rows: np.ndarray) -> None:
+        self.data = data
+        self.plain = data.design.view(data.weights(rows), True, data.standardize)
+        self.view: View = (
+            Adjusted(self.plain, data.covariates) if data.covariates.size else self.plain
+        )
+        self.problems = [Problem(self.view, y) for y in data.targets]
+        self.target_means = np.array([problem.target_mean for problem in self.problems])
+        self._solvers = [PathSolver(problem) for problem in self.problems]
+
+    @cached_property
+    def tau_max(self) -> float:
+        """The smallest tau that selects nothing."""
+        return 2 * max(alpha_max(problem, 1.0) for problem in self.problems)
+
+    def solve(self, taus: np.ndarray, mus: np.ndarray) -> list[list[Point]]:
+        """For each output, one point for each pair of tau and mu."""
+        return [solver.solve(taus / 2, mus) for solver in self._solvers]
+
+    def refit(self, columns: np.ndarray, supports: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+        """Coefficients by support, ridge, output and column.
+
+        A ridge is relative to the mean variance of its support, which standardizing makes one.
+        """
+        variances = supports @ self.view.norms[columns] ** 2 / np.maximum(supports.sum(axis=1), 1)
+        targets = np.array([problem.target for problem in self.problems])
+        return refit(self.view.gather(columns), targets, supports, np.outer(variances, ridges))
+
+    def effects(self, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+        """The covariates' coefficients that go with these coefficients of `refit`."""
+        if not isinstance(self.view, Adjusted):
+            return np.zeros((*coefs.shape[:-1], 0))
+        targets = np.array([self.plain.transform_target(y)[0] for y in self.data.targets])
+        return self.view.effects(targets - coefs @ self.plain.gather(columns))
+
+    def scores(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+        """Predictions of `refit`'s coefficients, with samples in place of columns."""
+        flat = coefs.reshape(np.prod(coefs.shape[:-1]), -1 if coefs.size else 0)
+        scores = self.plain.predict(rows, columns, flat).reshape(*coefs.shape[:-1], len(rows))
+        if isinstance(self.view, Adjusted):
+            scores += self.effects(columns, coefs) @ self.view.covariates[rows].T
+        return scores + self.target_means[:, None]
+
+
+def supports_of(paths: list[list[Point]]) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that any point uses, and for each step a mask of those used by any output."""
+    columns = np.unique(np.concatenate([point.columns for path in paths for point in path]))
+    supports = np.zeros((len(paths[0]), len(columns)), bool)
+    for path in paths:
+        for support, point in zip(supports, path):
+            support[columns.searchsorted(point.columns)] = True
+    return columns, supports

@@ -1,0 +1,1 @@
+"""What the commands do: from a table to a result folder, and from that to predictions."""

@@ -1,0 +1,193 @@
+"""A table's columns in their roles: target, training and test rows, groups and covariates."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wellposed import checks
+from wellposed.estimators.base import NamedMatrix
+from wellposed.io.table import Table, read_table
+
+_TRAIN = {"train", "training", "discovery", "learn", "learning"}
+_TEST = {"test", "testing", "validation", "valid", "val", "holdout", "hold-out", "independent"}
+_MOST_CODED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the data are, and the names of the columns that are not features."""
+
+    data: Path
+    target: str
+    samples: Path | None = None
+    id_column: str | None = None
+    drop: tuple[str, ...] = ()
+    classes: tuple[str, ...] | None = None
+    task: str | None = None
+    split: str | None = None
+    test_value: str | None = None
+    groups: str | None = None
+    covariates: tuple[str, ...] = ()
+    factors: tuple[str, ...] = ()
+
+    def describe(self) -> dict[str, Any]:
+        """These options, with each file's name and hash in place of its path."""
+        options = dict(vars(self))
+        for name, path in options.items():
+            if isinstance(path, Path):
+                with path.open("rb") as stream:
+                    options[name] = {
+                        "name": path.name,
+                        "sha256": hashlib.file_digest(stream, "sha256").hexdigest(),
+                    }
+        return options
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Some rows of a table, as estimators take them."""
+
+    X: NamedMatrix
+    y: np.ndarray
+    samples: list[str]
+    groups: np.ndarray | None
+    covariates: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.y.dtype.kind == "U"
+
+    def rows(self, chosen: np.ndarray) -> "Cohort":
+        return Cohort(
+            NamedMatrix(self.X.values[chosen], self.X.columns),
+            self.y[chosen],
+            [self.samples[row] for row in chosen],
+            None if self.groups is None else self.groups[chosen],
+            {name: values[chosen] for name, values in self.covariates.items()},
+        )
+
+    @property
+    def stored_values(self) -> np.ndarray:
+        return self.X.values.data if sparse.issparse(self.X.values) else self.X.values
+
+
+def read_cohorts(source: Source, notes: list[str]) -> tuple[Cohort, Cohort | None]:
+    """The training samples, and the test samples if there is a split. Adds to `notes`."""
+    covariates = list(dict.fromkeys(source.covariates + source.factors))
+    if source.target.strip().casefold() in [name.strip().casefold() for name in covariates]:
+        raise ValueError(f"the target {source.target!r} cannot also be a covariate")
+    table = read_table(
+        source.data, target=source.target, samples=source.samples, drop=source.drop,
+        classes=source.classes, id_column=source.id_column,
+        keep=dict.fromkeys(name for name in (source.split, source.groups, *covariates) if name),
+    )  # fmt: skip
+    notes += table.notes
+    groups = _complete(table, source.groups) if source.groups else None
+    columns = {name: _covariate(table, name, name in source.factors, notes) for name in covariates}
+    y = _target(table, source, notes)
+    train, test = (
+        Cohort(NamedMatrix(table.X, table.features), y, table.samples, groups, columns),
+        None,
+    )
+    if source.split:
+        is_test = _is_test(_complete(table, source.split), source)
+        train, test = train.rows(np.flatnonzero(~is_test)), train.rows(np.flatnonzero(is_test))
+        if groups is not None and (both := np.intersect1d(groups[is_test], groups[~is_test])).size:
+            raise ValueError(
+                f"these groups have both training and test samples, which would leak: {checks.some(both)}"
+            )
+        if train.has_classes and (new := np.setdiff1d(test.y, train.y)).size:
+            raise ValueError(f"these classes have test samples only: {checks.some(new)}")
+    if groups is None and len(set(train.samples)) < len(train.samples):
+        notes.append("Samples that share a name are kept in one fold.")
+        train = replace(train, groups=np.array(train.samples))
+    return train, test
+
+
+def _complete(table: Table, name: str) -> np.ndarray:
+    values = table.columns[name]
+    if (empty := np.flatnonzero(values == "")).size:
+        raise ValueError(
+            f"column {name!r} is empty for {checks.some(table.samples[row] for row in empty)}"
+        )
+    return values
+
+
+def _target(table: Table, source: Source, notes: list[str]) -> np.ndarray:
+    """Text for classes, and floats for a numeric target."""
+    y, name = table.y, repr(source.target)
+    assert y is not None
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < 2:
+        raise ValueError(f"the target {name} is {values[0]} for every sample")
+    if y.dtype.kind == "U":
+        if source.task == "regression":
+            raise ValueError(f"the target {name} holds text, such as {checks.some(values, 3)}")
+        return y
+    coded = len(values) == 2 or (
+        len(values) <= _MOST_CODED_CLASSES and (values % 1 == 0).all() and np.median(counts) >= 3
+    )
+    if source.task == "regression" or not (coded or source.task):
+        return y
+    if not source.task and len(values) > 2:
+        notes.append(
+            f"The {len(values)} values of {name} are taken as classes; --task regression takes them as numbers."
+        )
+    return np.array([f"{value:.15g}" for value in y])
+
+
+def _is_test(values: np.ndarray, source: Source) -> np.ndarray:
+    words = np.char.lower(values)
+    found = checks.some(np.unique(values))
+    if source.test_value is not None:
+        is_test = words == source.test_value.strip().lower()
+    elif set(words) <= _TRAIN | _TEST:
+        is_test = np.isin(words, list(_TEST))
+    else:
+        raise ValueError(
+            f"column {source.split!r} holds {found}, not train and test; say which marks the test samples with --test-value"
+        )
+    if is_test.all() or not is_test.any():
+        raise ValueError(
+            f"column {source.split!r} must mark both training and test samples, but holds {found}"
+        )
+    return is_test
+
+
+def _covariate(table: Table, name: str, is_factor: bool, notes: list[str]) -> np.ndarray:
+    cells = table.columns[name]
+    given = cells[cells != ""]
+    if is_factor or np.count_nonzero(~np.isnan(_numbers(given))) <= len(given) / 2:
+        values = as_categories(cells)
+        kind = f"{len(set(values) - {''})} categories"
+    else:
+        values, kind = as_numbers(table, name), "a number"
+    missing = f", with the mean for {len(cells) - len(given)} missing" * (len(given) < len(cells))
+    notes.append(f"Covariate {name!r} enters as {kind}{missing}.")
+    return values
+
+
+def _numbers(cells: np.ndarray) -> np.ndarray:
+    import polars as pl
+
+    return pl.Series(cells).str.replace(",", ".", literal=True).cast(float, strict=False).to_numpy()
+
+
+def as_numbers(table: Table, name: str) -> np.ndarray:
+    """A kept column as floats, with NaN where it is empty."""
+    cells = table.columns[name]
+    values = _numbers(cells)
+    if (stray := np.flatnonzero(np.isnan(values) & (cells != ""))).size:
+        raise ValueError(
+            f"covariate {name!r} holds numbers, but is {str(cells[stray[0]])!r} for sample {table.samples[stray[0]]!r}"
+        )
+    return values
+
+
+def as_categories(cells: np.ndarray) -> np.ndarray:
+    """Categories that differ only by letter case are one."""
+    return np.char.lower(cells)

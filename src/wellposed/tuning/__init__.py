@@ -1,0 +1,1 @@
+"""Choosing penalties from the data."""
