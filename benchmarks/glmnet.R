@@ -19,7 +19,7 @@ fit <- if (file.exists(stored("folds"))) {
   function() glmnet(X, y, alpha = ratio, lambda = alphas, standardize = FALSE)
 }
 times <- c()
-while (length(times) < 15 && sum(times) < 3) {
+while (length(times) < 15 && sum(times) < 1) {
   start <- Sys.time()
   path <- fit()
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))

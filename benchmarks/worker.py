@@ -82,7 +82,7 @@ if layout:
 fit = globals()[solver.replace("-", "_")]
 fit(X, y, alphas[:3])  # imports and compiles
 times = []
-while len(times) < 15 and sum(times) < 3:
+while len(times) < 15 and sum(times) < 1:
     start = time.perf_counter()
     coefs = fit(X, y, alphas)
     times.append(time.perf_counter() - start)

@@ -48,7 +48,7 @@ class Dense(Design):
             pairs = (n + 1) // 2
             panels = np.empty((-(-p // sketch.PANEL), pairs, sketch.PANEL), np.int32)
             sketch.fill_sketch(
-                self.array, means * centre, factors, 4 if self.by_rows else pairs, panels
+                self.array, means * centre, factors, self.by_rows, panels
             )
             self._sketches[centre] = panels, lengths
         return self._sketches[centre]

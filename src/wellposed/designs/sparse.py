@@ -37,9 +37,8 @@ class SparseView(View):
             stored.indptr, stored.indices, stored.data, self.weights, centre
         )
         self._set_moments(means, variances)
-        self.counts = np.diff(stored.indptr)
         if standardize:
-            stored.data /= np.repeat(self.scales, self.counts)
+            stored.data /= np.repeat(self.scales, np.diff(stored.indptr))
         self.stored, self.offsets = stored, offsets / self.scales
 
     def gather(self, columns: np.ndarray) -> np.ndarray:
@@ -47,13 +46,10 @@ class SparseView(View):
         dense -= np.outer(self.offsets[columns], self.root_weights)
         return dense
 
-    def gather_sparse(self, columns: np.ndarray) -> tuple[sparse.csc_array, SparseColumns]:
-        """The stored entries of these columns, for SciPy and for kernels."""
+    def gather_sparse(self, columns: np.ndarray) -> SparseColumns:
         block = self.stored[:, columns]
         starts, rows = block.indptr.astype(np.uint64), block.indices.astype(np.uint32)
-        return block, SparseColumns(
-            starts, rows, block.data, self.offsets[columns], self.root_weights
-        )
+        return SparseColumns(starts, rows, block.data, self.offsets[columns], len(self.rows))
 
     def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         slopes = coefs / self.scales[columns]
@@ -63,8 +59,8 @@ class SparseView(View):
         return self.stored.T @ residual - self.offsets * (self.root_weights @ residual)
 
     def cosines(self, residuals: np.ndarray) -> Cosines:
-        lengths = np.linalg.norm(residuals, axis=1)
+        stored, lengths = self.stored, np.linalg.norm(residuals, axis=1)
         units = residuals.T / np.where(lengths > 0, lengths, 1)
-        products = self.stored.T @ units
+        products = stored.T @ units
         products /= np.where(self.norms > 0, self.norms, 1)[:, None]
         return Cosines(products.T.astype(np.float32, order="C"), lengths, 1e-6)

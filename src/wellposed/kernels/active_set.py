@@ -20,19 +20,35 @@ from wellposed.kernels.compiler import jit
 from wellposed.kernels.optimality import EPSILON, Terms, face, rounding_noise, violation
 
 _SOUND_PIVOT = 1e-7  # a column's squared distance from the others' span, over its squared length
-_BLOCK_ROWS = 6  # from this many new rows on, LAPACK beats substitution
+_REUSED_ROWS = 200  # from this size on, refining on a stale factor beats making a new one
+_STALENESS = 0.9  # how far above l2 the factor's may be, as a share of it
+_BLOCK_ROWS = 8  # from this many new rows on, LAPACK beats substitution
 
 
 class Face(NamedTuple):
-    """The free coefficients, in the order of their Cholesky factor."""
+    """The free coefficients, in the order of their Cholesky factor. It carries over between calls."""
 
     members: np.ndarray
     signs: np.ndarray
     slopes: np.ndarray  # minus the gradient of the objective
-    damping: np.ndarray  # added to the diagonal of dependent columns
+    damping: np.ndarray  # what the factored matrix has on its diagonal beyond the Hessian
     factor: np.ndarray
     is_free: np.ndarray  # by column of the Gram matrix, like the next
     declined: np.ndarray
+    state: np.ndarray  # the number of members, and the l2 that `damping` refers to
+
+
+def empty_face(capacity: int, like: Face | None = None) -> Face:
+    """Room for this many columns, with the contents of a smaller face if one is given."""
+    free = Face(
+        np.empty(capacity, np.int64), *np.empty((3, capacity)), np.empty((capacity, capacity)),
+        *np.empty((2, capacity), bool), np.zeros(2),
+    )  # fmt: skip
+    if like is not None:
+        size = int(like.state[0])
+        free.members[:size], free.damping[:size] = like.members[:size], like.damping[:size]
+        free.factor[:size, :size], free.state[:] = like.factor[:size, :size], like.state
+    return free
 
 
 @jit
@@ -93,6 +109,14 @@ def _extend_factor(
 
 
 @jit
+def _remove(free: Face, size: int, place: int) -> None:
+    delete_row(free.factor, size, place)
+    for i in range(place, size - 1):
+        free.members[i], free.slopes[i] = free.members[i + 1], free.slopes[i + 1]
+        free.signs[i], free.damping[i] = free.signs[i + 1], free.damping[i + 1]
+
+
+@jit
 def _minimize_on_face(
     gram: np.ndarray, terms: Terms, l1: float, l2: float, coef: np.ndarray, free: Face, size: int
 ) -> int:
@@ -104,10 +128,9 @@ def _minimize_on_face(
         for i in range(size):
             step[i] = slopes[i]
         solve_factored(free.factor, size, step)
-        count, length, damped = 0, 1.0, False
+        count, length = 0, 1.0
         for i in range(size):
             j = members[i]
-            damped |= free.damping[i] > 0
             low, high = face(free.signs[i], l1 * terms.weights[j], terms.lower[j], terms.upper[j])
             if coef[j] + step[i] < low or coef[j] + step[i] > high:
                 blocked[count], edges[count] = i, low if step[i] < 0 else high
@@ -116,15 +139,18 @@ def _minimize_on_face(
                 count += 1
 
         # Clipping the full step drops many coefficients at once. Take it if it gains more.
-        clip = count > 1 and not damped
+        clip = count > 1
         if clip:
+            descent = curvature = dot(step, slopes, size)
+            for i in range(size):
+                curvature -= free.damping[i] * step[i] ** 2
             loss = 0.0
             for a in range(count):
                 j, over = members[blocked[a]], (1 - reach[a]) * step[blocked[a]]
-                loss += l2 * over**2
+                loss += over * (l2 * over / 2 + free.damping[blocked[a]] * step[blocked[a]])
                 for b in range(count):
-                    loss += over * gram[j, members[blocked[b]]] * (1 - reach[b]) * step[blocked[b]]
-            clip = loss < (1 - length) ** 2 * dot(step, slopes, size)
+                    loss += over * gram[j, members[blocked[b]]] * (1 - reach[b]) * step[blocked[b]] / 2
+            clip = loss < (1 - length) * (descent - (1 + length) * curvature / 2)
         if clip:
             length = 1.0
         for i in range(size):
@@ -141,11 +167,8 @@ def _minimize_on_face(
                 for i in range(size):
                     slopes[i] += gram[j, members[i]] * (coef[j] - edges[a])
             coef[j], free.is_free[j] = edges[a], False
-            delete_row(free.factor, size, blocked[a])
+            _remove(free, size, blocked[a])
             size -= 1
-            for i in range(blocked[a], size):
-                members[i], slopes[i] = members[i + 1], slopes[i + 1]
-                free.signs[i], free.damping[i] = free.signs[i + 1], free.damping[i + 1]
     return size
 
 
@@ -186,9 +209,50 @@ def _queue_violators(
 
 
 @jit
+def _resume(terms: Terms, coef: np.ndarray, free: Face) -> tuple[int, int]:
+    """Put the last call's face on `coef`. Returns its size, and how much of it is factored."""
+    factored = np.int64(free.state[0])
+    for j in range(len(coef)):
+        free.is_free[j] = coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j]
+        free.declined[j] = False  # here: is a member already
+    for i in range(factored - 1, -1, -1):
+        free.declined[free.members[i]] = True
+        if not free.is_free[free.members[i]]:
+            _remove(free, factored, i)
+            factored -= 1
+    size = factored
+    for j in range(len(coef)):
+        if free.is_free[j] and not free.declined[j]:
+            free.members[size] = j
+            size += 1
+    return size, factored
+
+
+@jit
+def _absorb_l2(free: Face, size: int, l2: float) -> bool:
+    """Count a small change in l2 as damping of the present factor. Returns whether that will do."""
+    fall, free.state[1] = free.state[1] - l2, l2
+    close = size >= _REUSED_ROWS
+    for i in range(size):
+        free.damping[i] += fall
+        close &= -l2 / 4 < free.damping[i] < l2 * _STALENESS
+    return close or fall == 0
+
+
+@jit
+def _unsettled(terms: Terms, l1: float, l2: float, noise: float, free: Face, size: int) -> bool:
+    """Whether a stale factor has left a slope that further steps will remove."""
+    for i in range(size):
+        j = free.members[i]
+        if free.damping[i] < l2 and abs(free.slopes[i]) > noise * terms.norms[j] + 1e-10 * l1 * terms.weights[j]:
+            return True
+    return False
+
+
+@jit
 def solve_on_gram(
     gram: np.ndarray,
-    factor: np.ndarray,
+    free: Face,
     terms: Terms,
     start: np.ndarray,
     start_correlations: np.ndarray,
@@ -197,60 +261,47 @@ def solve_on_gram(
     target_norm: float,
     max_iter: int,
 ) -> np.ndarray:
-    """One row of coefficients for each pair of penalties. `factor` is scratch space.
+    """One row of coefficients for each pair of penalties.
 
     The method works on the change from `start`, so a second call, with correlations from the
     true residual, refines away the rounding errors of the Gram matrix.
     """
-    m = len(start)
-    coefs, coef, correlations, change = (
-        np.empty((len(l1s), m)),
-        np.empty(m),
-        np.empty(m),
-        np.empty(m),
-    )
-    free = Face(
-        np.empty(m, np.int64),
-        np.empty(m),
-        np.empty(m),
-        np.empty(m),
-        factor,
-        np.empty(m, np.bool_),
-        np.empty(m, np.bool_),
-    )
-    members, size = free.members, np.int64(0)
+    m, members = len(start), free.members
+    coefs, coef, correlations, change = np.empty((len(l1s), m)), np.empty(m), np.empty(m), np.empty(m)
     for j in range(m):
         coef[j], correlations[j] = start[j], start_correlations[j]
-        free.is_free[j] = coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j]
-        if free.is_free[j]:
-            members[size], free.signs[size] = j, np.sign(coef[j])
-            size += 1
+    size, factored = _resume(terms, coef, free)
 
     for t in range(len(l1s)):
         l1, l2 = l1s[t], l2s[t]
-        if t == 0 or l2 != l2s[t - 1]:
-            _extend_factor(gram, terms, l1, l2, free, np.int64(0), size)
         for i in range(size):
             j = members[i]
             free.signs[i] = np.sign(coef[j]) if coef[j] != 0 else free.signs[i]
             free.slopes[i] = correlations[j] - l2 * coef[j] - l1 * terms.weights[j] * free.signs[i]
+        factored = size if t else factored
+        _extend_factor(gram, terms, l1, l2, free, factored * _absorb_l2(free, factored, l2), size)
         for j in range(m):
             free.declined[j] = False
+        noise, refining = 0.0, False
         for iteration in range(max_iter):
             size = _minimize_on_face(gram, terms, l1, l2, coef, free, size)
+            last = iteration == max_iter - 1
+            if refining and not last and _unsettled(terms, l1, l2, noise, free, size):
+                continue
             for j in range(m):
                 change[j] = coef[j] - start[j]
             for j in range(m):
                 if not free.is_free[j]:
                     correlations[j] = start_correlations[j] - dot(gram[j], change, m)
-            if iteration == max_iter - 1:
+            if last:
                 break
             noise = rounding_noise(coef, terms.norms, target_norm) / 2
             count = _queue_violators(terms, l1, l2, coef, correlations, noise, free, size)
-            if count == 0:
+            refining = count == 0
+            if refining and not _unsettled(terms, l1, l2, noise, free, size):
                 break
             grown = _extend_factor(gram, terms, l1, l2, free, size, size + count)
-            if grown == size:
+            if count and grown == size:
                 free.declined[members[size]] = True
             for i in range(size, grown):
                 free.is_free[members[i]] = True
@@ -260,4 +311,19 @@ def solve_on_gram(
             correlations[j] = free.slopes[i] + l2 * coef[j] + l1 * terms.weights[j] * free.signs[i]
         for j in range(m):
             coefs[t, j] = coef[j]
+    free.state[0] = size
     return coefs
+
+
+@jit
+def store_products(gram: np.ndarray, places: np.ndarray, products: np.ndarray) -> None:
+    """Write these rows of a symmetric matrix, and the matching columns."""
+    count, m = products.shape
+    for k in range(count):
+        row = gram[places[k]]
+        for j in range(m):
+            row[j] = products[k, j]
+    for j in range(m):
+        row = gram[j]
+        for k in range(count):
+            row[np.uint64(places[k])] = products[k, j]

@@ -6,10 +6,16 @@ kept uncentred, beside their component along the root weights, so each step stay
 
 import numpy as np
 
-from wellposed.kernels.blas import dot
+from wellposed.kernels.blas import add_multiple, dot
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.optimality import Terms, face, rounding_noise, shrink, violation
+from wellposed.kernels.preconditioner import Preconditioner, new_preconditioner, precondition
 from wellposed.kernels.sparse import SparseColumns, add_stored, stored_dot
+
+_SWEEPS = 12  # while the signs are far from settled
+_OVERSHOOT = 10.0  # stop once the face is this much more wrong than the solution on it
+_REDUCTION = 1e-3  # of the gradient, before the signs are checked again
+_MISFITS = 0.003  # the share of the face that may change before the preconditioner is remade
 
 
 @jit
@@ -63,6 +69,42 @@ def _sweep(
 
 
 @jit
+def _advance(
+    X: SparseColumns,
+    target: np.ndarray,
+    terms: Terms,
+    l1: float,
+    l2: float,
+    coef: np.ndarray,
+    goal: np.ndarray,
+    residual: np.ndarray,
+) -> None:
+    """Move toward `goal`, clipped to the face, as far as halving finds a lower objective."""
+    limit = _objective(X, target, terms, l1, l2, coef, residual) * (1 + 1e-13)
+    trial, length = np.empty(len(coef)), 1.0
+    for _ in range(40):
+        for j in range(len(coef)):
+            low, high = face(coef[j], l1 * terms.weights[j], terms.lower[j], terms.upper[j])
+            trial[j] = min(max(coef[j] + length * (goal[j] - coef[j]), low), high)
+        if _objective(X, target, terms, l1, l2, trial, residual) <= limit:
+            for j in range(len(coef)):
+                coef[j] = trial[j]
+            return
+        length /= 2
+    _objective(X, target, terms, l1, l2, coef, residual)
+
+
+@jit
+def _free_columns(terms: Terms, coef: np.ndarray) -> np.ndarray:
+    members, size = np.empty(len(coef), np.int64), 0
+    for j in range(len(coef)):
+        if coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j]:
+            members[size] = j
+            size += 1
+    return members[:size]
+
+
+@jit
 def _conjugate_gradients(
     X: SparseColumns,
     terms: Terms,
@@ -70,55 +112,50 @@ def _conjugate_gradients(
     l2: float,
     coef: np.ndarray,
     residual: np.ndarray,
+    members: np.ndarray,
+    preconditioner: Preconditioner,
     reduction: float,
-) -> None:
-    """Descend on the current face. A coefficient that reaches its edge stays there."""
-    m, n = len(coef), len(residual)
-    members, size = np.empty(m, np.int64), 0
-    slopes, direction, curved = np.empty(m), np.empty(m), np.empty(m)
-    inverse, point, lows, highs = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
-    mean, fit = -dot(X.offsets, coef, m), 0.0
-    for j in range(m):
-        b, threshold = coef[j], l1 * terms.weights[j]
-        if b != 0 and terms.lower[j] < b < terms.upper[j]:
-            slope = (
-                stored_dot(X, j, residual) - X.offsets[j] * mean - l2 * b - threshold * np.sign(b)
-            )
-            members[size], point[size], slopes[size] = j, b, slope
-            lows[size], highs[size] = face(b, threshold, terms.lower[j], terms.upper[j])
-            inverse[size] = 1 / (terms.norms[j] ** 2 + l2)
-            direction[size] = slope * inverse[size]
-            fit += slope * direction[size]
-            size += 1
-    goal, image = fit * reduction**2, np.empty(n)
-    for _ in range(50 + size):
-        if not fit > goal:
+) -> int:
+    """Descend on the face of `members`, perhaps past its edges. Returns the number of steps."""
+    size, n = len(members), len(residual)
+    slopes, scaled, direction, curved = np.empty(size), np.empty(size), np.zeros(size), np.empty(size)
+    point, lows, highs, diagonal = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    mean, image = -dot(X.offsets, coef, len(coef)), np.empty(n)
+    for i in range(size):
+        j = members[i]
+        point[i], threshold, diagonal[i] = coef[j], l1 * terms.weights[j], terms.norms[j] ** 2 + l2
+        slopes[i] = stored_dot(X, j, residual) - X.offsets[j] * mean - l2 * coef[j] - threshold * np.sign(coef[j])
+        lows[i], highs[i] = face(coef[j], threshold, terms.lower[j], terms.upper[j])
+    fit, goal, steps = np.inf, 0.0, 0
+    while steps < 50 + size:
+        remaining = outside = 0.0
+        for i in range(size):
+            remaining += slopes[i] ** 2 / diagonal[i]
+            outside += (point[i] - min(max(point[i], lows[i]), highs[i])) ** 2 * diagonal[i]
+        goal = goal if steps else remaining * reduction**2
+        if not remaining > goal or outside > _OVERSHOOT * remaining:
             break
+        precondition(preconditioner, members, slopes, scaled)
+        last, fit, flat, mean = fit, dot(slopes, scaled, size), 0.0, 0.0
         for i in range(n):
             image[i] = 0.0
-        mean = flat = 0.0
         for i in range(size):
-            flat += 1e-11 * direction[i] ** 2 / inverse[i]
-            add_stored(X, members[i], direction[i], image)
+            direction[i] = scaled[i] + fit / last * direction[i]
+            flat += 1e-11 * direction[i] ** 2 * diagonal[i]
             mean += X.offsets[members[i]] * direction[i]
+            add_stored(X, members[i], direction[i], image)
         for i in range(size):
             j = members[i]
             curved[i] = stored_dot(X, j, image) - X.offsets[j] * mean + l2 * direction[i]
         curvature = dot(direction, curved, size)
         if not curvature > flat:  # dependent columns: the face has no minimum
             break
-        length, last, fit, outside = fit / curvature, fit, 0.0, 0.0
-        for i in range(size):
-            point[i] += length * direction[i]
-            slopes[i] -= length * curved[i]
-            fit += slopes[i] ** 2 * inverse[i]
-            outside += (point[i] - min(max(point[i], lows[i]), highs[i])) ** 2 / inverse[i]
-        if outside > 10 * fit:  # the face is more wrong than the solution on it
-            break
-        for i in range(size):
-            direction[i] = slopes[i] * inverse[i] + fit / last * direction[i]
+        add_multiple(point, fit / curvature, direction, size)
+        add_multiple(slopes, -fit / curvature, curved, size)
+        steps += 1
     for i in range(size):
-        coef[members[i]] = min(max(point[i], lows[i]), highs[i])
+        coef[members[i]] = point[i]
+    return steps
 
 
 @jit
@@ -134,38 +171,28 @@ def solve_sparse(
 ) -> np.ndarray:
     """One row of coefficients for each pair of penalties."""
     m, n = len(start), len(target)
-    coefs, residual, trial, trial_residual = (
-        np.empty((len(l1s), m)),
-        np.empty(n),
-        np.empty(m),
-        np.empty(n),
-    )
-    target_norm = np.sqrt(dot(target, target, n))
+    coefs, trial, residual = np.empty((len(l1s), m)), np.empty(m), np.empty(n)
+    target_norm, hard = np.sqrt(dot(target, target, n)), np.bool_(False)
     for t in range(len(l1s)):
         l1, l2, coef = l1s[t], l2s[t], coefs[t]
-        last = coefs[t - 1] if t else start
-        for j in range(m):
-            coef[j] = last[j]
-        _objective(X, target, terms, l1, l2, coef, residual)
+        last, before = coefs[t - 1] if t else start, coefs[t - 2] if t > 1 else start
+        for j in range(m):  # the path is piecewise linear, so go on as before
+            coef[j], trial[j] = last[j], 2 * last[j] - before[j] if last[j] != 0 else 0.0
+        preconditioner = new_preconditioner(X, terms.norms, l2, _free_columns(terms, coef)[:0], hard)
         for _ in range(max_iter):
+            _advance(X, target, terms, l1, l2, coef, trial, residual)
             noise = rounding_noise(coef, terms.norms, target_norm) / 4
-            if _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise) <= 1:
-                break
             worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
-            current = _objective(X, target, terms, l1, l2, coef, residual)
+            if worst <= 1:
+                break
+            for _ in range(_SWEEPS if worst > 1e6 else 1):
+                worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
+            members, misfits = _free_columns(terms, coef), 0
             for j in range(m):
                 trial[j] = coef[j]
-            _conjugate_gradients(
-                X, terms, l1, l2, trial, residual, max(0.1 / max(worst, 1.0), 1e-4)
-            )
-            for _ in range(8):  # clipping to the face can spoil the step
-                if _objective(X, target, terms, l1, l2, trial, trial_residual) <= current * (
-                    1 + 1e-13
-                ):
-                    for j in range(m):
-                        coef[j] = trial[j]
-                    residual, trial_residual = trial_residual, residual
-                    break
-                for j in range(m):
-                    trial[j] = (trial[j] + coef[j]) / 2
+                misfits += (coef[j] != 0) != preconditioner.covered[j]
+            if misfits > _MISFITS * len(members):
+                preconditioner = new_preconditioner(X, terms.norms, l2, members, hard)
+            steps = _conjugate_gradients(X, terms, l1, l2, trial, residual, members, preconditioner, max(0.03 / max(worst, 1.0), _REDUCTION))
+            hard = hard or steps > 40
     return coefs

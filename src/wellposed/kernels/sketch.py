@@ -23,8 +23,8 @@ _BLOCK = 4  # residuals multiplied at once
 
 def cosine_error(n: int) -> float:
     """Bound on the error of `cosines` with n samples: every entry is off by at most a half."""
-    rounding = 0.5 * np.sqrt(n) / UNIT
-    return float(2 * rounding + rounding**2 + 1e-6)
+    rounding = 0.5 * n**0.5 / UNIT
+    return 2 * rounding + rounding**2 + 1e-6
 
 
 @jit
@@ -35,25 +35,33 @@ def _pack(even: float, odd: float) -> np.int32:
 
 @jit
 def fill_sketch(
-    X: np.ndarray, means: np.ndarray, factors: np.ndarray, band: int, sketch: np.ndarray
+    X: np.ndarray, means: np.ndarray, factors: np.ndarray, by_rows: bool, sketch: np.ndarray
 ) -> None:
-    """Round `(X - means) * factors` into `sketch[panel, pair of samples, column in panel]`.
-
-    Reading `band` pairs of rows at a time lets the caller follow X's memory order.
-    """
+    """Round `(X - means) * factors` into `sketch[panel, pair of samples, column in panel]`."""
     n, p = X.shape
     panels, pairs, _ = sketch.shape
-    for first in range(0, pairs, band):
-        for panel in range(panels):
-            start = np.uint64(panel * PANEL)
-            width = min(PANEL, p - panel * PANEL)
-            for pair in range(first, min(first + band, pairs)):
-                even, odd = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, n - 1))
-                words = sketch[panel, pair]
-                for k in range(width):
-                    j = start + np.uint64(k)
-                    a, b = difference(X[even, j], means[j]), difference(X[odd, j], means[j])
-                    words[k] = _pack(a * factors[j], b * factors[j])
+    if by_rows:
+        for first in range(0, pairs, 4):  # eight rows at a time stream well
+            for panel in range(panels):
+                start = np.uint64(panel * PANEL)
+                for pair in range(first, min(first + 4, pairs)):
+                    even, odd = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, n - 1))
+                    words = sketch[panel, pair]
+                    for k in range(min(PANEL, p - panel * PANEL)):
+                        j = start + np.uint64(k)
+                        a, b = difference(X[even, j], means[j]), difference(X[odd, j], means[j])
+                        words[k] = _pack(a * factors[j], b * factors[j])
+        return
+    packed = np.zeros((PANEL, pairs), np.int32)
+    halves = packed.view(np.int16)
+    for panel in range(panels):
+        for k in range(min(PANEL, p - panel * PANEL)):
+            j = np.uint64(panel * PANEL + k)
+            for i in range(n):
+                halves[k, i] = np.int32(np.rint(difference(X[i, j], means[j]) * factors[j]))
+        for pair in range(pairs):
+            for k in range(PANEL):
+                sketch[panel, pair, k] = packed[k, pair]
 
 
 @intrinsic
@@ -123,7 +131,7 @@ def cosines(
         for block in range(blocks):
             _multiply_panel(sketch[panel], packed[block], sums)
             for t in range(min(_BLOCK, count - block * _BLOCK)):
-                target = out[block * _BLOCK + t, panel * PANEL :]
+                row, start = np.uint64(block * _BLOCK + t), np.uint64(panel * PANEL)
                 for k in range(PANEL):
-                    target[k] = np.float32(sums[t, k]) * np.float32(UNIT**-2)
+                    out[row, start + np.uint64(k)] = np.float32(sums[t, k]) * np.float32(UNIT**-2)
     return out, lengths

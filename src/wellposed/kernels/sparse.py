@@ -8,22 +8,24 @@ from wellposed.kernels.compiler import difference, jit
 
 
 class SparseColumns(NamedTuple):
-    """Column j is its stored entries minus `offsets[j] * root_weights`, a unit vector."""
+    """Column j is its stored entries minus `offsets[j]` times the root weights, a unit vector."""
 
     starts: np.ndarray  # unsigned, like `rows`, which spares the loops a test for negative indices
     rows: np.ndarray
     values: np.ndarray
     offsets: np.ndarray
-    root_weights: np.ndarray
+    n_rows: int
 
 
 @jit
 def stored_dot(X: SparseColumns, j: int, vector: np.ndarray) -> float:
-    total, at, end = 0.0, X.starts[j], X.starts[j + 1]
-    while at < end:
-        total += X.values[at] * vector[X.rows[at]]
-        at += np.uint64(1)
-    return total
+    values, rows, at, end = X.values, X.rows, X.starts[j], X.starts[j + 1]
+    one, even, odd = np.uint64(1), 0.0, 0.0  # two sums, so that neither waits for the other
+    while at + one < end:
+        even += values[at] * vector[rows[at]]
+        odd += values[at + one] * vector[rows[at + one]]
+        at += one + one
+    return even + odd + (values[at] * vector[rows[at]] if at < end else 0.0)
 
 
 @jit

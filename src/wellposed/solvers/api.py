@@ -185,7 +185,7 @@ def strengths(penalty: L1L2, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def solve_path(problem: Problem, penalty: L1L2, alphas: np.ndarray) -> Path:
     order = np.argsort(-alphas, kind="stable")
     points = PathSolver(problem).solve(*strengths(penalty, alphas[order]))
-    return _in_user_units(problem, alphas, [points[place] for place in np.argsort(order)])
+    return _in_user_units(problem, alphas, [points[place] for place in np.argsort(order).tolist()])
 
 
 def _in_user_units(problem: Problem, alphas: np.ndarray, points: list[Point]) -> Path:
@@ -199,7 +199,6 @@ def _in_user_units(problem: Problem, alphas: np.ndarray, points: list[Point]) ->
             np.copyto(data, side[indices], where=scaled == scaled_side[indices])
     starts = np.cumsum([0, *map(len, columns)])
     coefs = sparse.csr_array((data, indices, starts), shape=(len(points), view.shape[1]))
-    coefs.sort_indices()
     statuses = tuple("optimal" if gap <= problem.tol else "max_iter" for gap in gaps)
     intercepts = problem.target_mean - coefs @ view.means
     return Path(alphas, coefs, intercepts, np.array(objectives), np.array(gaps), statuses)

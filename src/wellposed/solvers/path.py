@@ -4,24 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wellposed.kernels.screening import forecast, screen
+from wellposed.kernels.screening import Seen, forecast, screen
 from wellposed.solvers.problem import Point, Problem, leading, points_of
 from wellposed.solvers.tall import is_tall, solve_tall
 from wellposed.solvers.working_set import working_set
 
-_BATCH = 8  # points at most
+
+class _Pace(NamedTuple):
+    points: int  # in a batch, at most
+    likely: float  # the forecast correlation that admits a column, as a share of its threshold
+
+
+# While the working set is small, rounds cost more than columns do; later it is the reverse.
+_BOLD, _THRIFTY = _Pace(12, 0.94), _Pace(4, 0.98)
+_THRIFTY_FROM = 500  # columns
 _BATCH_SPAN = 0.55  # a batch's last l1 is at least this share of its first
-_ADMIT_ABOVE = 0.92  # forecast correlation, as a share of the threshold
 _LEAST_INTAKE = 64  # columns admitted at once; more as the support grows
 _RETRIES = 3
-
-
-class _Seen(NamedTuple):
-    """The cosines of one residual, and the l1 at which it was found."""
-
-    cosines: np.ndarray
-    length: float
-    l1: float
 
 
 class PathSolver:
@@ -30,8 +29,8 @@ class PathSolver:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.working = problem, working_set(problem)
         self._start: Point | None = problem.rest
-        self._older: _Seen
-        self._newer: _Seen
+        self._older: Seen
+        self._newer: Seen
 
     def solve(self, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
         """One certified point for each pair of penalties. It is fastest when l1 decreases."""
@@ -44,16 +43,22 @@ class PathSolver:
         self.problem.warn_if_unconverged(points)
         return points
 
+    @property
+    def _pace(self) -> _Pace:
+        # Each point of a batch also costs a pass over all columns, so a wide X stays bold.
+        m, p = len(self.working.columns), len(self.working.inside)
+        return _THRIFTY if m > max(_THRIFTY_FROM, p / 20) else _BOLD
+
     def _begin(self, start: Point) -> None:
         working = self.working
         if len(start.columns):
             working.admit(start.columns, np.empty(0, np.int64))
-            working.coef[np.argsort(working.columns)] = start.values[np.argsort(start.columns)]
+            working.coef[:] = start.values
             working.residual = working.residuals(working.coef[None])[0]
             cosines = self.problem.view.cosines(working.residual[None])
         else:
             cosines = self.problem.target_cosines
-        self._older = self._newer = _Seen(cosines.values[0], cosines.lengths[0], np.inf)
+        self._older = self._newer = Seen(cosines.values[0], cosines.lengths[0], np.inf)
         self._start = None
 
     def _solve_screened(self, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
@@ -64,7 +69,7 @@ class PathSolver:
         violators, failures, advanced = np.empty(0, np.int64), 0, True
         support = np.count_nonzero(working.coef)
         while (done := len(points)) < len(l1s):
-            ahead = l1s[done : done + (1 if failures else _BATCH)]
+            ahead = l1s[done : done + (1 if failures else self._pace.points)]
             batch = slice(done, done + leading(ahead >= _BATCH_SPAN * ahead[0]))
             l1, l2 = l1s[batch], l2s[batch]
             self._admit(l1[-1], violators, max(_LEAST_INTAKE, support), evict=advanced)
@@ -94,31 +99,15 @@ class PathSolver:
 
     def _admit(self, l1: float, violators: np.ndarray, intake: int, evict: bool) -> None:
         """Bring in the violators, and the columns likely to enter by this l1."""
-        working, older, newer, gains = self.working, self._older, self._newer, self.problem.gains
-        # Correlations are piecewise linear in l1. Extend the last piece, but not far.
-        span = older.l1 - newer.l1
-        ahead = min(max((newer.l1 - l1) / span, 0.0), 2.0) if 0 < span < np.inf else 0.0
-        scores = np.zeros(len(working.inside))
-        forecast(
-            scores,
-            gains,
-            older.cosines,
-            newer.cosines,
-            -ahead * older.length,
-            (1 + ahead) * newer.length,
-        )
-        if ahead:
-            forecast(scores, gains, older.cosines, newer.cosines, 0.0, newer.length * l1 / newer.l1)
-        likely = scores > _ADMIT_ABOVE * l1
-        likely[violators] = False
-        new = np.flatnonzero(likely & ~working.inside)
+        working, least = self.working, self._pace.likely * l1
+        scores, new = forecast(self.problem.gains, self._older, self._newer, l1, least, violators[:intake // 2], working.inside)
         if len(new) > intake:
-            new = new[np.argpartition(scores[new], -intake)[-intake:]]
-        new = np.concatenate([violators[:intake], new])
+            new = new[scores[new].argpartition(-intake)[-intake:]]
         if len(new):
             # Without progress nothing leaves, so the set grows until the point is solved.
-            spare = np.flatnonzero((working.coef == 0) & ~likely[working.columns] & evict)
-            working.admit(new, spare[np.argsort(scores[working.columns[spare]])])
+            scores = scores[working.columns]
+            spare = ((working.coef == 0) & (scores <= (least if evict else -1))).nonzero()[0]
+            working.admit(new, spare[scores[spare].argsort()])
 
     def _clear(
         self, residuals: np.ndarray, l1s: np.ndarray, noises: np.ndarray
@@ -129,8 +118,8 @@ class PathSolver:
         """
         problem = self.problem
         values, lengths, error = problem.view.cosines(residuals)
-        older = _Seen(values[0], lengths[0], l1s[0]) if len(l1s) > 1 else self._newer
-        self._older, self._newer = older, _Seen(values[-1], lengths[-1], l1s[-1])
+        older = Seen(values[0], lengths[0], l1s[0]) if len(l1s) > 1 else self._newer
+        self._older, self._newer = older, Seen(values[-1], lengths[-1], l1s[-1])
 
         lengths = np.maximum(lengths, 1e-200)
         error += min((noises / lengths).max(), 2.0)  # rounding noise is never a sure violation

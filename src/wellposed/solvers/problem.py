@@ -22,7 +22,7 @@ class ConvergenceWarning(UserWarning):
 
 
 class Point(NamedTuple):
-    """The nonzero coefficients of one solution, and its certificate."""
+    """The nonzero coefficients of one solution, in order of column, and its certificate."""
 
     columns: np.ndarray
     values: np.ndarray
@@ -137,9 +137,14 @@ def points_of(
     columns: np.ndarray, coefs: np.ndarray, objectives: np.ndarray, gaps: np.ndarray
 ) -> list[Point]:
     """One point for each row of `coefs`, a matrix over these columns."""
+    order = columns.argsort()
+    coefs = coefs[:, order]
+    rows, places = coefs.nonzero()
+    used, values = columns[order[places]], coefs[rows, places]
+    ends = rows.searchsorted(np.arange(len(coefs) + 1)).tolist()
     return [
-        Point(columns[used], coef[used], objective, gap)
-        for coef, used, objective, gap in zip(coefs, coefs != 0, objectives.tolist(), gaps.tolist())
+        Point(used[start:end], values[start:end], objective, gap)
+        for start, end, objective, gap in zip(ends, ends[1:], objectives.tolist(), gaps.tolist())
     ]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from wellposed.designs.base import View
 from wellposed.designs.dense import DenseView
-from wellposed.kernels.active_set import solve_on_gram
+from wellposed.kernels.active_set import empty_face, solve_on_gram
 from wellposed.kernels.blas import combine_rows
 from wellposed.kernels.optimality import EPSILON
 from wellposed.solvers.problem import Point, Problem, leading, points_of
@@ -24,7 +24,7 @@ def solve_tall(problem: Problem, start: Point, l1s: np.ndarray, l2s: np.ndarray)
     coef = np.zeros(len(gram))
     coef[start.columns] = start.values
     coefs = solve_on_gram(
-        gram, np.empty_like(gram), terms, coef, at_zero - combine_rows(coef[None], gram)[0],
+        gram, empty_face(len(gram)), terms, coef, at_zero - combine_rows(coef[None], gram)[0],
         l1s, l2s, problem.target_norm, problem.max_iter,
     )  # fmt: skip
     correlations = at_zero - combine_rows(coefs, gram)
