@@ -1,10 +1,10 @@
 """Seeded combinations of shape, storage, degeneracy, scale, weights and bounds."""
 
 import numpy as np
+from oracles import Reference
 from scipy import sparse
 
 import wellposed as wp
-from oracles import Reference
 
 
 def draw(seed):

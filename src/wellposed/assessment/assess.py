@@ -19,6 +19,7 @@ from wellposed.estimators.base import random_generator, read_classes, read_group
 from wellposed.signature.estimators import Signature
 from wellposed.tuning.folds import Sampling
 
+_RANKS = 50  # of the most frequent features that are kept for each permutation
 _STABLE = 0.6  # the frequency from which a feature counts as stable
 
 
@@ -30,7 +31,7 @@ def assess(
     groups: Any = None,
     covariates: Any = None,
     folds: int = 5,
-    repeats: int = 5,
+    repeats: int = 3,
     permutations: int = 99,
     stability_pairs: int = 50,
     positive: Any = None,
@@ -92,14 +93,15 @@ def assess(
 
     true: list[Repeat] = list(islice(results, repeats))
     selects, models = bool(true[0].supports[0]), len(true[0].errors)
-    null_errors, null_top = np.empty((permutations, models)), np.empty((permutations, models))
+    null_errors = np.empty((permutations, models))
+    null_top = np.empty((permutations, models, min(p, _RANKS)))
     null_frequency = np.zeros((models, p))
     for labelling in range(permutations):
         shuffled = list(islice(results, repeats))
         null_errors[labelling] = np.mean([repeat.errors for repeat in shuffled], axis=0)
         if selects:
             frequency = _frequency(shuffled, p)
-            null_top[labelling] = frequency.max(axis=1)
+            null_top[labelling] = np.sort(frequency)[:, : -_RANKS - 1 : -1]
             null_frequency += frequency / permutations
     shortlists = [shortlist for pair in results for shortlist in pair]
 

@@ -42,7 +42,7 @@ class Assessment:
     sample_errors : models by samples: how often each was misclassified, or its RMSE.
     frequency, null_frequency : models by features: the share of outer folds that selected each,
         with true and with shuffled targets. None if the estimator does not select.
-    null_top_frequency : permutations by models: the highest frequency of any feature.
+    null_top_frequency : permutations by models by rank: the 50 highest frequencies.
     sizes : outer folds by models: the number of features selected.
     shuffled_unit : what the permutations exchanged.
     """

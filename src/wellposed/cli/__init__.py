@@ -1,5 +1,6 @@
 """The `wellposed` command: arguments, progress and exit codes."""
 
+import io
 import os
 import signal
 import sys
@@ -11,6 +12,8 @@ def main(arguments: list[str] | None = None) -> int:
     """Exit codes: 0 for success, 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
     options = parser().parse_args(arguments)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
         from wellposed.cli import commands  # slow, so not before --help has had its turn
 

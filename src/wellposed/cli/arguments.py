@@ -85,7 +85,7 @@ def _add_source(command: argparse.ArgumentParser) -> None:
 def _add_protocol(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("the assessment").add_argument
     add("--permutations", type=_at_least(0), default=99, metavar="B", help="0 skips the test (99)")
-    add("--repeats", type=_at_least(1), default=5, metavar="R", help="of the outer loop (5)")
+    add("--repeats", type=_at_least(1), default=3, metavar="R", help="of the outer loop (3)")
     add("--folds", type=_at_least(2), default=5, metavar="K", help="outer folds (5)")
     add("--positive", metavar="CLASS", help="the class that sensitivity refers to (last by name)")
     add("--seed", type=_at_least(0), default=0, metavar="S", help="for folds and shuffles (0)")

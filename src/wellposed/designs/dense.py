@@ -47,9 +47,7 @@ class Dense(Design):
             factors = np.divide(sketch.UNIT, lengths, out=np.zeros(p), where=lengths > 0)
             pairs = (n + 1) // 2
             panels = np.empty((-(-p // sketch.PANEL), pairs, sketch.PANEL), np.int32)
-            sketch.fill_sketch(
-                self.array, means * centre, factors, self.by_rows, panels
-            )
+            sketch.fill_sketch(self.array, means * centre, factors, self.by_rows, panels)
             self._sketches[centre] = panels, lengths
         return self._sketches[centre]
 

@@ -97,7 +97,7 @@ class ElasticNet(RegressorMixin, Estimator):
             folds,
             weights,
             grid,
-            (1e-6 * grid[0], grid[0]) if self.alphas is None else None,
+            1e-6 * grid[0] if self.alphas is None else np.inf,
         )
 
     def predict(self, X: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wellposed.kernels.blas import dot, factor_rows
+from wellposed.kernels.blas import add_multiple, dot, factor_rows
 from wellposed.kernels.cholesky import (
     delete_row,
     solve_factored,
@@ -149,7 +149,9 @@ def _minimize_on_face(
                 j, over = members[blocked[a]], (1 - reach[a]) * step[blocked[a]]
                 loss += over * (l2 * over / 2 + free.damping[blocked[a]] * step[blocked[a]])
                 for b in range(count):
-                    loss += over * gram[j, members[blocked[b]]] * (1 - reach[b]) * step[blocked[b]] / 2
+                    loss += (
+                        over * gram[j, members[blocked[b]]] * (1 - reach[b]) * step[blocked[b]] / 2
+                    )
             clip = loss < (1 - length) * (descent - (1 + length) * curvature / 2)
         if clip:
             length = 1.0
@@ -193,7 +195,7 @@ def _queue_violators(
             if abs(slope) > noise * norms[j] + 1e-12 * threshold and norms[j] > 0:
                 members[end], slopes[end] = j, slope
                 end += 1
-    count = min(end - size, 8 + size // 2)
+    count = min(end - size, 3 + size // 6)
     for i in range(size, size + count):
         worst = i
         for other in range(i + 1, end):
@@ -244,9 +246,35 @@ def _unsettled(terms: Terms, l1: float, l2: float, noise: float, free: Face, siz
     """Whether a stale factor has left a slope that further steps will remove."""
     for i in range(size):
         j = free.members[i]
-        if free.damping[i] < l2 and abs(free.slopes[i]) > noise * terms.norms[j] + 1e-10 * l1 * terms.weights[j]:
+        if (
+            free.damping[i] < l2
+            and abs(free.slopes[i]) > noise * terms.norms[j] + 1e-10 * l1 * terms.weights[j]
+        ):
             return True
     return False
+
+
+@jit
+def _update_correlations(
+    gram: np.ndarray,
+    free: Face,
+    size: int,
+    start: np.ndarray,
+    start_correlations: np.ndarray,
+    coef: np.ndarray,
+    correlations: np.ndarray,
+) -> None:
+    """Bring those off the face up to date, through the fewer of the rows on it and off it."""
+    m = len(coef)
+    change = np.empty(m)
+    for j in range(m):
+        change[j], correlations[j] = coef[j] - start[j], start_correlations[j]
+    for j in range(m):
+        if 3 * size < m:
+            if change[j] != 0:
+                add_multiple(correlations, -change[j], gram[j], m)
+        elif not free.is_free[j]:
+            correlations[j] -= dot(gram[j], change, m)
 
 
 @jit
@@ -267,7 +295,7 @@ def solve_on_gram(
     true residual, refines away the rounding errors of the Gram matrix.
     """
     m, members = len(start), free.members
-    coefs, coef, correlations, change = np.empty((len(l1s), m)), np.empty(m), np.empty(m), np.empty(m)
+    coefs, coef, correlations = np.empty((len(l1s), m)), np.empty(m), np.empty(m)
     for j in range(m):
         coef[j], correlations[j] = start[j], start_correlations[j]
     size, factored = _resume(terms, coef, free)
@@ -288,11 +316,7 @@ def solve_on_gram(
             last = iteration == max_iter - 1
             if refining and not last and _unsettled(terms, l1, l2, noise, free, size):
                 continue
-            for j in range(m):
-                change[j] = coef[j] - start[j]
-            for j in range(m):
-                if not free.is_free[j]:
-                    correlations[j] = start_correlations[j] - dot(gram[j], change, m)
+            _update_correlations(gram, free, size, start, start_correlations, coef, correlations)
             if last:
                 break
             noise = rounding_noise(coef, terms.norms, target_norm) / 2

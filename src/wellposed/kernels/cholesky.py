@@ -60,7 +60,13 @@ def solve_factored(L: np.ndarray, size: int, x: np.ndarray) -> None:
 
 @jit
 def _close_row(
-    pivots: np.ndarray, keeps: np.ndarray, mixes: np.ndarray, at: int, carried: float, diagonal: float, weight: float
+    pivots: np.ndarray,
+    keeps: np.ndarray,
+    mixes: np.ndarray,
+    at: int,
+    carried: float,
+    diagonal: float,
+    weight: float,
 ) -> float:
     """Record how this row's column changes in the rows below. Returns the update's new weight."""
     pivots[at] = carried / diagonal

@@ -118,13 +118,23 @@ def _conjugate_gradients(
 ) -> int:
     """Descend on the face of `members`, perhaps past its edges. Returns the number of steps."""
     size, n = len(members), len(residual)
-    slopes, scaled, direction, curved = np.empty(size), np.empty(size), np.zeros(size), np.empty(size)
+    slopes, scaled, direction, curved = (
+        np.empty(size),
+        np.empty(size),
+        np.zeros(size),
+        np.empty(size),
+    )
     point, lows, highs, diagonal = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     mean, image = -dot(X.offsets, coef, len(coef)), np.empty(n)
     for i in range(size):
         j = members[i]
         point[i], threshold, diagonal[i] = coef[j], l1 * terms.weights[j], terms.norms[j] ** 2 + l2
-        slopes[i] = stored_dot(X, j, residual) - X.offsets[j] * mean - l2 * coef[j] - threshold * np.sign(coef[j])
+        slopes[i] = (
+            stored_dot(X, j, residual)
+            - X.offsets[j] * mean
+            - l2 * coef[j]
+            - threshold * np.sign(coef[j])
+        )
         lows[i], highs[i] = face(coef[j], threshold, terms.lower[j], terms.upper[j])
     fit, goal, steps = np.inf, 0.0, 0
     while steps < 50 + size:
@@ -178,7 +188,9 @@ def solve_sparse(
         last, before = coefs[t - 1] if t else start, coefs[t - 2] if t > 1 else start
         for j in range(m):  # the path is piecewise linear, so go on as before
             coef[j], trial[j] = last[j], 2 * last[j] - before[j] if last[j] != 0 else 0.0
-        preconditioner = new_preconditioner(X, terms.norms, l2, _free_columns(terms, coef)[:0], hard)
+        preconditioner = new_preconditioner(
+            X, terms.norms, l2, _free_columns(terms, coef)[:0], hard
+        )
         for _ in range(max_iter):
             _advance(X, target, terms, l1, l2, coef, trial, residual)
             noise = rounding_noise(coef, terms.norms, target_norm) / 4
@@ -193,6 +205,16 @@ def solve_sparse(
                 misfits += (coef[j] != 0) != preconditioner.covered[j]
             if misfits > _MISFITS * len(members):
                 preconditioner = new_preconditioner(X, terms.norms, l2, members, hard)
-            steps = _conjugate_gradients(X, terms, l1, l2, trial, residual, members, preconditioner, max(0.03 / max(worst, 1.0), _REDUCTION))
+            steps = _conjugate_gradients(
+                X,
+                terms,
+                l1,
+                l2,
+                trial,
+                residual,
+                members,
+                preconditioner,
+                max(0.03 / max(worst, 1.0), _REDUCTION),
+            )
             hard = hard or steps > 40
     return coefs

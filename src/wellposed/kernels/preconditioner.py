@@ -24,7 +24,9 @@ class Preconditioner(NamedTuple):
 
 
 @jit
-def _heaviest_rows(X: SparseColumns, norms: np.ndarray, members: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+def _heaviest_rows(
+    X: SparseColumns, norms: np.ndarray, members: np.ndarray, count: int
+) -> tuple[np.ndarray, int]:
     """Number at most `count` rows from zero, and mark the others -1."""
     loads = np.zeros(X.n_rows)
     for j in members:
@@ -44,7 +46,9 @@ def _heaviest_rows(X: SparseColumns, norms: np.ndarray, members: np.ndarray, cou
 
 
 @jit
-def new_preconditioner(X: SparseColumns, norms: np.ndarray, l2: float, members: np.ndarray, thorough: bool) -> Preconditioner:
+def new_preconditioner(
+    X: SparseColumns, norms: np.ndarray, l2: float, members: np.ndarray, thorough: bool
+) -> Preconditioner:
     """For the face of `members`. Unless `thorough`, it is the diagonal alone."""
     m, entries = len(norms), 0
     covered = np.zeros(m, np.bool_)
@@ -52,8 +56,14 @@ def new_preconditioner(X: SparseColumns, norms: np.ndarray, l2: float, members: 
         covered[j] = True
         entries += np.int64(X.starts[j + 1] - X.starts[j])
     # As many rows as make the dense solve about as costly as the sparse product.
-    places, size = _heaviest_rows(X, norms, members, min(int(2 * np.sqrt(entries)), 2500) * thorough)
-    starts, rows, values = np.zeros(m + 1, np.uint64), np.empty(entries, np.uint32), np.empty(entries)
+    places, size = _heaviest_rows(
+        X, norms, members, min(int(2 * np.sqrt(entries)), 2500) * thorough
+    )
+    starts, rows, values = (
+        np.zeros(m + 1, np.uint64),
+        np.empty(entries, np.uint32),
+        np.empty(entries),
+    )
     inverse, factor, end = np.empty(m), np.zeros((size, size)), 0
     for j in range(m):
         start, rest = end, norms[j] ** 2
@@ -70,11 +80,15 @@ def new_preconditioner(X: SparseColumns, norms: np.ndarray, l2: float, members: 
     for i in range(size):
         factor[i, i] += 1.0
     factor_rows(factor, np.int64(0), size)
-    return Preconditioner(SparseColumns(starts, rows, values, X.offsets, size), inverse, factor, covered)
+    return Preconditioner(
+        SparseColumns(starts, rows, values, X.offsets, size), inverse, factor, covered
+    )
 
 
 @jit
-def precondition(M: Preconditioner, members: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
+def precondition(
+    M: Preconditioner, members: np.ndarray, slopes: np.ndarray, out: np.ndarray
+) -> None:
     image = np.zeros(M.heavy.n_rows)
     for i in range(len(members)):
         add_stored(M.heavy, members[i], slopes[i] * M.inverse[members[i]], image)

@@ -11,6 +11,7 @@ import numpy as np
 
 from wellposed.kernels.compiler import jit
 
+Gains = tuple[np.ndarray, np.ndarray]  # upward and downward
 
 
 class Seen(NamedTuple):
@@ -22,24 +23,45 @@ class Seen(NamedTuple):
 
 
 @jit
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b  # unlike `max`, this vectorizes
+
+
+@jit
+def _no_flags(count: int) -> np.ndarray:
+    return np.zeros(count + -count % 8, np.uint8)
+
+
+@jit
+def _flagged_outsiders(flags: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Flags are few, so they are tested eight at a time."""
+    found, count, words = np.empty(len(inside), np.int64), 0, flags.view(np.uint64)
+    for word in range(len(words)):
+        for j in range(8 * word, 8 * word + 8 if words[word] else 0):
+            if flags[j] and not inside[j]:
+                found[count] = j
+                count += 1
+    return found[:count]
+
+
+@jit
 def _suspects(
-    cosines: np.ndarray, error: float, levels: np.ndarray, gains: np.ndarray, inside: np.ndarray
+    cosines: np.ndarray, error: float, levels: np.ndarray, gains: Gains, inside: np.ndarray
 ) -> np.ndarray:
     """The outsiders that one quick pass, blind to signs, cannot clear of all residuals."""
-    p, lowest = len(inside), np.inf
+    p, (up, down), lowest = len(inside), gains, np.inf
     for level in levels:
         lowest = min(lowest, level)
-    peaks = np.zeros(p, np.float32)
+    peaks, raised = np.zeros(p, np.float32), np.empty(p, np.float32)
     for t in range(len(levels)):
         row, factor = cosines[t], np.float32(lowest / levels[t] if levels[t] > lowest else 1.0)
         for j in range(p):
-            peaks[j] = max(peaks[j], abs(row[j]) * factor)
-    suspects, count = np.empty(p, np.int64), 0
+            raised[j] = _larger(peaks[j], abs(row[j]) * factor)
+        peaks, raised = raised, peaks  # in place, the store would be masked and slow
+    flags = _no_flags(p)
     for j in range(p):
-        if (peaks[j] + error + 1e-6) * max(gains[0, j], gains[1, j]) > lowest and not inside[j]:
-            suspects[count] = j
-            count += 1
-    return suspects[:count]
+        flags[j] = (peaks[j] + error + 1e-6) * _larger(up[j], down[j]) > lowest
+    return _flagged_outsiders(flags, inside)
 
 
 @jit
@@ -47,16 +69,20 @@ def screen(
     cosines: np.ndarray,
     error: float,
     levels: np.ndarray,
-    gains: np.ndarray,
+    gains: Gains,
     inside: np.ndarray,
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     """Find the first residual that a column surely violates.
 
     Returns its index, the columns in doubt before it, its sure violators, and by how much.
     """
-    up, down = gains[0], gains[1]
+    up, down = gains
     suspects = _suspects(cosines, error, levels, gains, inside)
-    doubtful, listed, doubts = np.empty(len(suspects), np.int64), np.zeros(len(suspects), np.bool_), 0
+    doubtful, listed, doubts = (
+        np.empty(len(suspects), np.int64),
+        np.zeros(len(suspects), np.bool_),
+        0,
+    )
     violators, excess, count = np.empty(len(suspects), np.int64), np.empty(len(suspects)), 0
     for t in range(len(levels)):
         row, level, earlier = cosines[t], levels[t], doubts
@@ -65,7 +91,9 @@ def screen(
             if least > level:
                 violators[count], excess[count] = j, least
                 count += 1
-            elif max((row[j] + error) * up[j], (error - row[j]) * down[j]) > level and not listed[k]:
+            elif (
+                max((row[j] + error) * up[j], (error - row[j]) * down[j]) > level and not listed[k]
+            ):
                 doubtful[doubts], listed[k] = j, True
                 doubts += 1
         if count:
@@ -74,18 +102,8 @@ def screen(
 
 
 @jit
-def _raise_scores(
-    scores: np.ndarray, gains: np.ndarray, older: np.ndarray, newer: np.ndarray, first: float, second: float
-) -> None:
-    up, down = gains[0], gains[1]
-    for j in range(len(scores)):
-        cosine = first * older[j] + second * newer[j]
-        scores[j] = max(scores[j], max(cosine * up[j], -cosine * down[j]))
-
-
-@jit
 def forecast(
-    gains: np.ndarray,
+    gains: Gains,
     older: Seen,
     newer: Seen,
     l1: float,
@@ -97,15 +115,17 @@ def forecast(
     # Correlations are piecewise linear in l1. Extend the last piece, but not far.
     span, p = older.l1 - newer.l1, len(inside)
     ahead = min(max((newer.l1 - l1) / span, 0.0), 2.0) if 0 < span < np.inf else 0.0
-    scores = np.zeros(p)
-    _raise_scores(scores, gains, older.cosines, newer.cosines, -ahead * older.length, (1 + ahead) * newer.length)
-    if ahead:
-        _raise_scores(scores, gains, older.cosines, newer.cosines, 0.0, newer.length * l1 / newer.l1)
+    first, second = -ahead * older.length, (1 + ahead) * newer.length
+    steady = newer.length * l1 / newer.l1 if ahead else newer.length  # if it only shrinks with l1
+    scores, (up, down), before, now = np.empty(p), gains, older.cosines, newer.cosines
+    for j in range(p):
+        extended, shrunk = first * before[j] + second * now[j], steady * now[j]
+        scores[j] = _larger(
+            _larger(extended, shrunk) * up[j], _larger(-extended, -shrunk) * down[j]
+        )
     for j in violators:
         scores[j] = np.inf
-    likely, count = np.empty(p, np.int64), 0
+    flags = _no_flags(p)
     for j in range(p):
-        if scores[j] > least and not inside[j]:
-            likely[count] = j
-            count += 1
-    return scores, likely[:count]
+        flags[j] = scores[j] > least
+    return scores, _flagged_outsiders(flags, inside)

@@ -13,6 +13,8 @@ from scipy.cluster import hierarchy
 
 from wellposed.report.style import BLUE, GREY, INK, ORANGE, PALETTE, label, render
 
+_SHUFFLED: dict[str, Any] = {"color": GREY, "alpha": 0.35, "lw": 0, "label": "shuffled, 5% to 95%"}
+
 
 class Figures:
     def __init__(
@@ -58,16 +60,7 @@ class Figures:
         if self.null.size:
             low, high = np.quantile(self.null, [0.05, 0.95], axis=0)
             edges = np.arange(len(self.mus) + 1) - 0.5
-            axes.stairs(
-                high,
-                edges,
-                baseline=low,
-                fill=True,
-                color=GREY,
-                alpha=0.35,
-                lw=0,
-                label="shuffled, 5% to 95%",
-            )
+            axes.stairs(high, edges, baseline=low, fill=True, **_SHUFFLED)
         axes.set_ylim(0, max(axes.get_ylim()[1] * 1.05, 0.05 * bool(self.summary["classes"])))
         self._error_axis(axes.yaxis, "Cross-validated")
         figure.legend(loc="outside upper center", ncols=3)
@@ -143,22 +136,14 @@ class Figures:
         figure.legend(handles, names, loc="outside upper center", ncols=3)
 
     def frequency(self, figure: Figure) -> None:
-        axes = figure.subplots()
-        members = [each for each in self.details["features"] if each["first_list"] == 0]
-        frequencies = sorted((each["frequency"][0] for each in members), reverse=True)
-        top = np.quantile(np.array(self.details["null_top_frequency"])[:, 0], [0.5, 0.95])
-        axes.bar(np.arange(len(members)) + 1, frequencies, color=BLUE, label="true labels")
-        axes.axhspan(
-            *top, color=GREY, alpha=0.35, lw=0, label="top feature when shuffled, 50% to 95%"
-        )
-        axes.set(
-            xlabel="Features of the smallest list, ranked",
-            ylabel="Selection frequency",
-            ylim=(0, 1.02),
-        )
+        axes, ranked = figure.subplots(), self.details["ranked_frequency"]
+        ranks = np.arange(len(ranked["true"])) + 1
+        axes.plot(ranks, ranked["true"], ".-", color=BLUE, label="true labels")
+        axes.fill_between(ranks, ranked["low"], ranked["high"], **_SHUFFLED)
+        axes.set(xlabel="Rank of the feature", ylabel="Selection frequency", ylim=(0, 1.03))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        figure.legend(loc="outside upper center", ncols=2, columnspacing=1)
+        figure.legend(loc="outside upper center", ncols=2)
 
     def heat_map(self, figure: Figure) -> None:
         content = self.details["heat_map"]

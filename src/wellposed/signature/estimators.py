@@ -243,7 +243,7 @@ class SignatureClassifier(ClassifierMixin, Signature):
     ----------
     mus : the L2 strengths. A larger one lets correlated features in together.
     tau : a number, candidates, or None for 11 steps from 0.5 to 0.05 of the tau that empties the
-        list, extended while the best is at an end.
+        list, extended while the error is clearly falling at the last.
     ridge : the refit's L2 strength or candidates, relative to the list's mean variance.
     default_mu : whose list predicts and transforms. None means the smallest.
     strict : add each list to all later ones, which makes the nesting exact.

@@ -11,7 +11,7 @@ from wellposed.tuning.cross_validation import Curve, cross_validate
 from wellposed.tuning.folds import Fold
 
 # As shares of tau_max: the grid's first point, its span, and how far it may be extended.
-_TAU_TOP, _TAU_SPAN, _TAU_COUNT, _TAU_LIMITS = 0.5, 0.1, 11, (1e-3, 0.9)
+_TAU_TOP, _TAU_SPAN, _TAU_COUNT, _TAU_FLOOR = 0.5, 0.1, 11, 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,10 @@ def select(data: Data, rows: np.ndarray, settings: Settings, rng: np.random.Gene
 def _tune(
     training: Training, rows: np.ndarray, settings: Settings, rng: np.random.Generator
 ) -> tuple[float, float, Curve | None]:
-    data, grid, ridges, limits = training.data, settings.taus, settings.ridges, None
+    data, grid, ridges, floor = training.data, settings.taus, settings.ridges, np.inf
     if grid is None:
         grid = geometric_grid(_TAU_TOP * training.tau_max, _TAU_COUNT, _TAU_SPAN)
-        limits = _TAU_LIMITS[0] * training.tau_max, _TAU_LIMITS[1] * training.tau_max
+        floor = _TAU_FLOOR * training.tau_max
     if len(grid) == len(ridges) == 1:
         return float(grid[0]), float(ridges[0]), None
     weights = data.weights(rows)
@@ -73,5 +73,6 @@ def _tune(
         return squares @ weights[fold.test] / weights[fold.test].sum()
 
     folds = data.sampling.folds(rows, settings.cv, rng)
-    curve = cross_validate(held_out_errors, folds, weights, grid, limits)
+    # A chance minimum at the end would make every list several times longer for no gain.
+    curve = cross_validate(held_out_errors, folds, weights, grid, floor, margin=1.0)
     return float(curve.grid[curve.best[0]]), float(ridges[curve.best[1]]), curve

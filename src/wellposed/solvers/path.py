@@ -16,9 +16,9 @@ class _Pace(NamedTuple):
 
 
 # While the working set is small, rounds cost more than columns do; later it is the reverse.
-_BOLD, _THRIFTY = _Pace(12, 0.94), _Pace(4, 0.98)
+_BOLD, _THRIFTY = _Pace(12, 0.96), _Pace(4, 0.98)
 _THRIFTY_FROM = 500  # columns
-_BATCH_SPAN = 0.55  # a batch's last l1 is at least this share of its first
+_BATCH_SPAN = 0.45  # within a batch, l1 falls and l2 rises by no more than this factor
 _LEAST_INTAKE = 64  # columns admitted at once; more as the support grows
 _RETRIES = 3
 
@@ -69,10 +69,13 @@ class PathSolver:
         violators, failures, advanced = np.empty(0, np.int64), 0, True
         support = np.count_nonzero(working.coef)
         while (done := len(points)) < len(l1s):
-            ahead = l1s[done : done + (1 if failures else self._pace.points)]
-            batch = slice(done, done + leading(ahead >= _BATCH_SPAN * ahead[0]))
+            ahead = slice(done, done + (1 if failures else self._pace.points))
+            near = (l1s[ahead] >= _BATCH_SPAN * l1s[done]) & (_BATCH_SPAN * l2s[ahead] <= l2s[done])
+            batch = slice(done, done + leading(near))
             l1, l2 = l1s[batch], l2s[batch]
-            self._admit(l1[-1], violators, max(_LEAST_INTAKE, support), evict=advanced)
+            self._admit(
+                l1[-1], violators, max(_LEAST_INTAKE, support + min(support, 100)), evict=advanced
+            )
 
             coefs = working.solve(l1, l2, retry=failures > 0)
             residuals = working.residuals(coefs)
@@ -100,7 +103,15 @@ class PathSolver:
     def _admit(self, l1: float, violators: np.ndarray, intake: int, evict: bool) -> None:
         """Bring in the violators, and the columns likely to enter by this l1."""
         working, least = self.working, self._pace.likely * l1
-        scores, new = forecast(self.problem.gains, self._older, self._newer, l1, least, violators[:intake // 2], working.inside)
+        scores, new = forecast(
+            self.problem.gains,
+            self._older,
+            self._newer,
+            l1,
+            least,
+            violators[: intake // 2],
+            working.inside,
+        )
         if len(new) > intake:
             new = new[scores[new].argpartition(-intake)[-intake:]]
         if len(new):

@@ -1,7 +1,7 @@
 """A least-squares elastic-net problem in a view's units, and its solutions."""
 
 import warnings
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from wellposed.designs import View
 from wellposed.designs.base import Cosines
 from wellposed.kernels.blas import inner_products
 from wellposed.kernels.optimality import Certificates, Terms, certify
+from wellposed.kernels.screening import Gains
 
 TOL = 1e-9
 MAX_ITER = 10_000
@@ -51,13 +52,13 @@ class Problem:
         p = view.shape[1]
         self.weights = weights
         if bounds is None:
-            lower, upper = np.full(p, -np.inf), np.full(p, np.inf)
+            lower, upper = _constant(p, -np.inf), _constant(p, np.inf)
         else:
             lower, upper = bounds[0] * view.scales, bounds[1] * view.scales
         if weights is None:
-            weights = np.ones(p)
+            weights = _constant(p, 1.0)
         elif (excluded := np.isinf(weights)).any():
-            lower[excluded] = upper[excluded] = 0.0
+            lower, upper = np.where(excluded, 0.0, lower), np.where(excluded, 0.0, upper)
             weights = np.where(excluded, 1.0, weights)
         self.terms = Terms(view.norms, weights, lower, upper)
 
@@ -72,15 +73,18 @@ class Problem:
     def rest(self) -> Point:
         """The feasible coefficients nearest to zero."""
         lower, upper = self.terms.lower, self.terms.upper
-        columns = np.flatnonzero((lower > 0) | (upper < 0))
+        columns = np.flatnonzero((lower > 0) | (upper < 0) if self.bounds else [])
         return Point(columns, np.clip(0.0, lower[columns], upper[columns]), np.nan, np.nan)
 
     @cached_property
-    def gains(self) -> np.ndarray:
-        """Each column's reach over its weight, upward and downward: see `kernels.screening`."""
+    def gains(self) -> Gains:
+        """Each column's reach over its weight: see `kernels.screening`."""
         norms, weights, lower, upper = self.terms
-        gain = self.view.reach / np.maximum(weights, _LEAST_WEIGHT) * (norms > 0)
-        return np.stack([gain * (upper > 0), gain * (lower < 0)])
+        gain = np.where(norms > 0, self.view.reach, 0.0)
+        if self.weights is None and self.bounds is None:
+            return gain, gain
+        gain /= np.maximum(weights, _LEAST_WEIGHT)
+        return gain * (upper > 0), gain * (lower < 0)
 
     @cached_property
     def target_cosines(self) -> Cosines:
@@ -126,6 +130,12 @@ class Problem:
                 ConvergenceWarning,
                 stacklevel=4,
             )
+
+
+@lru_cache(maxsize=3)
+def _constant(size: int, value: float) -> np.ndarray:
+    """Shared by all the folds of a study, and never written to."""
+    return np.full(size, value)
 
 
 def leading(flags: np.ndarray) -> int:

@@ -35,7 +35,8 @@ class WorkingSet(ABC):
         if extra := len(new) - len(places):
             places = np.concatenate([places, np.arange(m, m + extra)])
             self.columns, self.coef, self._new = (
-                np.concatenate([old, np.zeros(extra, old.dtype)]) for old in (self.columns, self.coef, self._new)
+                np.concatenate([old, np.zeros(extra, old.dtype)])
+                for old in (self.columns, self.coef, self._new)
             )
         self.columns[places], self._new[places] = new, True
         self.terms = self.problem.terms_of(self.columns)
@@ -116,7 +117,7 @@ class DenseSet(WorkingSet):
         return self.correlate(self._values[places])
 
     def _gram_is_slower(self, l2s: np.ndarray) -> bool:
-        return np.count_nonzero(self.coef) > max(1.5 * len(self.residual), 100) and l2s.min() > 0
+        return np.count_nonzero(self.coef) > max(1.3 * len(self.residual), 100) and l2s.min() > 0
 
     def _solve_without_gram(self, l1s: np.ndarray, l2s: np.ndarray) -> np.ndarray:
         target, iterations = self.problem.target, min(self.problem.max_iter, 200)
@@ -130,7 +131,10 @@ class SparseSet(WorkingSet):
         self._load(self.columns)
 
     def _load(self, places: np.ndarray) -> None:
-        self._stored, self._offsets = self.view.stored[:, self.columns], self.view.offsets[self.columns]
+        self._stored, self._offsets = (
+            self.view.stored[:, self.columns],
+            self.view.offsets[self.columns],
+        )
 
     def residuals(self, coefs: np.ndarray) -> np.ndarray:
         centring = np.outer(coefs @ self._offsets, self.view.root_weights)

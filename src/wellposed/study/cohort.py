@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from wellposed import checks
@@ -172,9 +173,7 @@ def _covariate(table: Table, name: str, is_factor: bool, notes: list[str]) -> np
 
 
 def _numbers(cells: np.ndarray) -> np.ndarray:
-    import polars as pl
-
-    return pl.Series(cells).str.replace(",", ".", literal=True).cast(float, strict=False).to_numpy()
+    return pl.Series(cells).cast(float, strict=False).to_numpy()
 
 
 def as_numbers(table: Table, name: str) -> np.ndarray:

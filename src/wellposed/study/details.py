@@ -34,11 +34,19 @@ def collect(
         "errors": assessment.metrics[assessment.error_name],
         "sizes": assessment.sizes,
         "null_errors": assessment.null_errors,
-        "null_top_frequency": assessment.null_top_frequency,
+        "ranked_frequency": _ranked_frequency(assessment),
         "curve": curve and {"ridges": model.settings().ridges} | vars(curve),
         "path": _path(model, training),
         "heat_map": _heat_map(features, training, train),
     }
+
+
+def _ranked_frequency(assessment: Assessment) -> dict[str, Any] | None:
+    """The highest selection frequencies at the smallest mu, and their quantiles when shuffled."""
+    if assessment.frequency is None or (null := assessment.null_top_frequency) is None:
+        return None
+    low, high = np.quantile(null[:, 0], [0.05, 0.95], axis=0)
+    return {"true": np.sort(assessment.frequency[0])[::-1][: len(low)], "low": low, "high": high}
 
 
 def _outputs(model: Signature) -> list[str]:

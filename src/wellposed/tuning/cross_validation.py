@@ -1,4 +1,4 @@
-"""The one cross-validation engine: a path in each fold, on a grid that grows past its best end."""
+"""The one cross-validation engine: a path in each fold, on a grid that grows while the error falls."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,11 +38,13 @@ def cross_validate(
     folds: list[Fold],
     weights: np.ndarray,
     grid: np.ndarray,
-    limits: tuple[float, float] | None = None,
+    floor: float = np.inf,
+    margin: float = 0.0,
 ) -> Curve:
     """Average `held_out_errors(fold, grid)` over folds, each counting as its test samples' weight.
 
-    With `limits`, the geometric grid is extended within them while its best point is at an end.
+    The geometric grid is extended, no further than `floor`, while its last point is the best and
+    is `margin` standard errors below the third point before it.
     """
     folds = [fold for fold in folds if weights[fold.test].any()]
     shares = np.array([weights[fold.test].sum() for fold in folds])
@@ -55,19 +57,19 @@ def cross_validate(
         return Curve(values, means, np.sqrt(spread / max(len(folds) - 1, 1)))
 
     curve = evaluate(grid)
-    while limits and (beyond := _beyond_best_end(curve, limits, len(grid) // 2)).size:
-        before, extra = curve.errors.min(), evaluate(beyond)
-        parts = (extra, curve) if beyond[0] > grid[0] else (curve, extra)
-        curve = Curve(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+    while _still_falling(curve, margin):
+        beyond = curve.grid[-1] * (grid[1] / grid[0]) ** np.arange(1, len(grid) // 2 + 1)
+        if beyond[0] < floor:
+            break
+        before, extra = curve.errors.min(), evaluate(beyond[beyond >= floor])
+        curve = Curve(*map(np.concatenate, zip(vars(curve).values(), vars(extra).values())))
         if curve.errors.min() > before - _LEAST_GAIN * abs(before):
             break
     return curve
 
 
-def _beyond_best_end(curve: Curve, limits: tuple[float, float], count: int) -> np.ndarray:
-    grid, best = curve.grid, curve.best[0]
-    if 0 < best < len(grid) - 1 or len(grid) < 2:
-        return grid[:0]
-    steps = (grid[1] / grid[0]) ** np.arange(1, count + 1)
-    values = grid[0] / steps[::-1] if best == 0 else grid[-1] * steps
-    return values[(limits[0] <= values) & (values <= limits[1])]
+def _still_falling(curve: Curve, margin: float) -> bool:
+    best = curve.best
+    if len(curve.grid) < 4 or best[0] < len(curve.grid) - 1:
+        return False
+    return curve.errors[-4].min() >= curve.errors[best] + margin * curve.standard_errors[best]
