@@ -56,8 +56,9 @@ def draw(seed):
     return X, y, l1_ratio, weights, options, grid
 
 
-def check(seed):
+def check(seed, storage=None):
     X, y, l1_ratio, weights, options, grid = draw(seed)
+    X = storage(X) if storage else X
     fits = wp.path(X, y, wp.penalties.L1L2(l1_ratio, weights), **options, **grid)
     reference = Reference(X, y, l1_ratio, weights, **options)
     for alpha, fit in zip(fits.alphas, fits):

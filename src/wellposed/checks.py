@@ -88,7 +88,9 @@ def as_sample_weights(weights: Any, n_samples: int) -> np.ndarray:
 
 
 def as_number(value: Any, name: str, low: float = 0.0, high: float = np.inf) -> float:
-    if not (isinstance(value, numbers.Real) and low <= float(value) <= high and np.isfinite(value)):
+    if not (
+        isinstance(value, numbers.Real) and low <= float(value) <= high and float(value) < np.inf
+    ):
         span = f"of at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
         raise ValueError(f"{name} is {value!r}, but must be a finite number {span}")
     return float(value)

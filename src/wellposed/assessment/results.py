@@ -98,7 +98,8 @@ class Assessment:
         if self.p_value is None:
             return f"Not tested against shuffled labels: {found}."
         count = len(self.null_errors)
-        test = f"against {self._spell(self.null_errors.mean())} when shuffled (p = {self.p_value:.2g}, {count} permutation{'s' * (count > 1)})"
+        test = f"against {self._spell(self.null_errors.mean())} when shuffled"
+        test += f" (p = {self.p_value:.2g}, {count} permutation{'s' * (count > 1)})"
         opening = {
             True: "Better than shuffled labels",
             False: "No better than shuffled labels",

@@ -21,12 +21,15 @@ _COMPILING = "Compiling the solvers. This happens once after installing, and tak
 
 
 def run(options: Namespace) -> None:
-    command = {"select": select, "predict": predict, "report": report, "demo": demo}[
-        options.command
-    ]
+    commands: dict[str, Any] = {
+        "select": select,
+        "predict": predict,
+        "report": report,
+        "demo": demo,
+    }
     with warnings.catch_warnings(), announcing_compilation(lambda: note(_COMPILING)):
-        warnings.showwarning = lambda message, *_: note(f"warning: {message}")  # type: ignore[assignment]
-        command(options)
+        warnings.showwarning = lambda message, *_: note(f"warning: {message}")
+        commands[options.command](options)
 
 
 def select(options: Namespace, keep_data: bool = False) -> dict[str, Any]:
@@ -48,6 +51,7 @@ def select(options: Namespace, keep_data: bool = False) -> dict[str, Any]:
     if annotations and annotations.keys().isdisjoint(study.train.X.columns):
         raise ValueError(f"the first column of {options.annotations} names none of the features")
     with progress_bar("Assessing") as progress, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         study.run(progress)
     study.notes += dict.fromkeys(f"Warning: {each.message}" for each in caught)
     with new_result(options.out, options.overwrite) as folder:
@@ -60,7 +64,8 @@ def select(options: Namespace, keep_data: bool = False) -> dict[str, Any]:
     say(summary["verdict"], "bold green" if summary["beats_shuffled"] else "bold red")
     tested = f" and {summary['n_test']} test" * bool(summary["n_test"])
     say(
-        f"{summary['n_train']} training{tested} samples, {summary['n_features']:,} features, tau = {summary['tau']:.3g}"
+        f"{summary['n_train']} training{tested} samples, "
+        f"{summary['n_features']:,} features, tau = {summary['tau']:.3g}"
     )
     show_table(*list_table(summary, brief=True))
     for line in summary["notes"]:
@@ -83,7 +88,8 @@ def demo(options: Namespace) -> None:
         )
         summary = select(Namespace(**vars(defaults) | vars(options)), keep_data=True)
     say(
-        f"\nThe diagnosis was simulated from {len(demo.GROUPS)} groups of {demo.GROUP_SIZE} correlated genes. Recovered:"
+        f"\nThe diagnosis was simulated from {len(demo.GROUPS)} groups "
+        f"of {demo.GROUP_SIZE} correlated genes. Recovered:"
     )
     header = ["mu", *(f"group {group}" for group in demo.GROUPS), "noise genes"]
     show_table(

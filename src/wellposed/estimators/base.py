@@ -34,7 +34,7 @@ class Estimator(BaseEstimator):
     def _read_training(self, X: Any) -> Any:
         names, X = _column_names(X), as_matrix(X)
         self.n_features_in_ = X.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
         return X

@@ -26,7 +26,7 @@ _BLOCK_ROWS = 8  # from this many new rows on, LAPACK beats substitution
 
 
 class Face(NamedTuple):
-    """The free coefficients, in the order of their Cholesky factor. It carries over between calls."""
+    """The free coefficients, in the order of their Cholesky factor, which outlives a call."""
 
     members: np.ndarray
     signs: np.ndarray
@@ -41,8 +41,9 @@ class Face(NamedTuple):
 def empty_face(capacity: int, like: Face | None = None) -> Face:
     """Room for this many columns, with the contents of a smaller face if one is given."""
     free = Face(
-        np.empty(capacity, np.int64), *np.empty((3, capacity)), np.empty((capacity, capacity)),
-        *np.empty((2, capacity), bool), np.zeros(2),
+        np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity), np.empty(capacity),
+        np.empty((capacity, capacity)),
+        np.empty(capacity, bool), np.empty(capacity, bool), np.zeros(2),
     )  # fmt: skip
     if like is not None:
         size = int(like.state[0])
@@ -142,9 +143,11 @@ def _minimize_on_face(
         clip = count > 1
         if clip:
             descent = curvature = dot(step, slopes, size)
+            extent = 0.0
             for i in range(size):
                 curvature -= free.damping[i] * step[i] ** 2
-            loss = 0.0
+                extent += abs(step[i]) * terms.norms[members[i]]
+            loss = 32 * EPSILON * extent**2  # a huge step along a dependency is all rounding
             for a in range(count):
                 j, over = members[blocked[a]], (1 - reach[a]) * step[blocked[a]]
                 loss += over * (l2 * over / 2 + free.damping[blocked[a]] * step[blocked[a]])
@@ -213,7 +216,7 @@ def _queue_violators(
 @jit
 def _resume(terms: Terms, coef: np.ndarray, free: Face) -> tuple[int, int]:
     """Put the last call's face on `coef`. Returns its size, and how much of it is factored."""
-    factored = np.int64(free.state[0])
+    factored = int(free.state[0])
     for j in range(len(coef)):
         free.is_free[j] = coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j]
         free.declined[j] = False  # here: is a member already

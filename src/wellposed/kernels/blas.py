@@ -10,9 +10,9 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address
 
-from wellposed.kernels.compiler import jit
+from wellposed.kernels.compiler import intrinsic, jit
 
 _PLAIN, _TRANSPOSED, _UPPER, _LEFT = b"NTUL"
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 from numba.core import event
-from numba.extending import intrinsic
 
 # Numba invalidates a kernel when its own file changes, but not when a callee's file does.
 _SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+intrinsic: Callable[..., Any] = numba.extending.intrinsic  # its own types include the context
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -21,7 +23,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     Sums may be reordered, so that they vectorize. Where the order matters, use `difference`.
     """
     function.__qualname__ += f"_{_VERSION}"  # Numba names its cache files after this
-    kernel = numba.njit(
+    kernel = numba.njit(  # type: ignore[call-overload]
         nogil=True,
         error_model="numpy",
         no_cfunc_wrapper=True,

@@ -34,14 +34,14 @@ def _heaviest_rows(
             loads[X.rows[at]] += (X.values[at] / norms[j]) ** 2
     low, high = 0.0, 1.0 * len(members)
     for _ in range(30):  # bisection; sorting would take longer to compile than to run
-        middle, above = (low + high) / 2, 0
+        middle, above = (low + high) / 2, 0.0
         for load in loads:
             above += load > middle
         low, high = (middle, high) if above > count else (low, middle)
     places, size = np.empty(X.n_rows, np.int64), 0
     for i in range(X.n_rows):
         places[i] = size if loads[i] > high and size < count else -1
-        size += places[i] >= 0
+        size += 1 if places[i] >= 0 else 0
     return places, size
 
 
@@ -54,7 +54,7 @@ def new_preconditioner(
     covered = np.zeros(m, np.bool_)
     for j in members:
         covered[j] = True
-        entries += np.int64(X.starts[j + 1] - X.starts[j])
+        entries += int(X.starts[j + 1]) - int(X.starts[j])
     # As many rows as make the dense solve about as costly as the sparse product.
     places, size = _heaviest_rows(
         X, norms, members, min(int(2 * np.sqrt(entries)), 2500) * thorough

@@ -111,7 +111,7 @@ def forecast(
     violators: np.ndarray,
     inside: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's likely correlation at this l1, and the outsiders for which it exceeds `least`."""
+    """Each column's likely correlation at this l1, and the outsiders where it is above `least`."""
     # Correlations are piecewise linear in l1. Extend the last piece, but not far.
     span, p = older.l1 - newer.l1, len(inside)
     ahead = min(max((newer.l1 - l1) / span, 0.0), 2.0) if 0 < span < np.inf else 0.0

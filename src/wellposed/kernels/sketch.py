@@ -11,10 +11,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from wellposed.kernels.blas import dot
-from wellposed.kernels.compiler import difference, jit
+from wellposed.kernels.compiler import difference, intrinsic, jit
 
 UNIT = 32700.0
 PANEL = 16  # columns stored side by side

@@ -159,10 +159,10 @@ class Figures:
             _cluster(values, panels["l"], "left"),
             _cluster(values.T, panels["t"], "top"),
         )
-        cells = {"aspect": "auto", "interpolation": "nearest", "origin": "lower"}
+        cells: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest", "origin": "lower"}
         image = panels["m"].imshow(
             values[np.ix_(rows, columns)], cmap="RdBu_r", vmin=-2.5, vmax=2.5, **cells
-        )  # type: ignore[arg-type]
+        )
         names = [
             label(f"{name}  {self.symbols.get(name, '')}".strip()) for name in content["features"]
         ]
@@ -171,8 +171,14 @@ class Figures:
             left=False, labelleft=False, labelright=True, bottom=False, labelbottom=False
         )
         panels["m"].spines[:].set_visible(False)
-        bar = {"ax": panels["m"], "location": "bottom", "shrink": 0.3, "aspect": 25, "pad": 0.015}
-        figure.colorbar(image, label="Standard deviations from the mean", **bar)  # type: ignore[arg-type]
+        bar: dict[str, Any] = {
+            "ax": panels["m"],
+            "location": "bottom",
+            "shrink": 0.3,
+            "aspect": 25,
+            "pad": 0.015,
+        }
+        figure.colorbar(image, label="Standard deviations from the mean", **bar)
 
         levels, places = np.unique(targets, return_inverse=True)
         if self.summary["classes"]:
@@ -188,7 +194,7 @@ class Figures:
                 f"lowest target, {levels[0]:.3g}": colours[0],
                 f"highest, {levels[-1]:.3g}": colours[-1],
             }
-        panels["c"].imshow(colours[places[columns]][None], **cells)  # type: ignore[arg-type]
+        panels["c"].imshow(colours[places[columns]][None], **cells)
         panels["c"].set_axis_off()
         figure.legend(
             [Patch(color=colour) for colour in keys.values()],

@@ -55,7 +55,7 @@ def write_report(folder: Path, annotations: dict[str, dict[str, str]] | None = N
 
 
 def _effect(feature: dict[str, Any]) -> tuple[float | None, int]:
-    """The largest coefficient per standard deviation in the feature's first list, and its output."""
+    """The largest coefficient per standard deviation in a feature's first list, and its output."""
     if feature["first_list"] is None:
         return None, 0
     coefs = np.array(feature["coefs"][feature["first_list"]]) * feature["deviation"]

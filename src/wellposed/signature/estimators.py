@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -88,7 +89,7 @@ class Signature(SelectorMixin, Estimator):
 
     def prepare(self, X: Any, y: Any, groups: Any = None, covariates: Any = None) -> Data:
         """Check the arguments of `fit`, and apply the transforms that cannot leak."""
-        vars(self).pop("lists_", None)
+        self.__dict__.pop("lists_", None)
         X = preprocess(self._read_training(X), self.preprocess)
         n = X.shape[0]
         targets, sampling = self._read_target(y, n)
@@ -139,8 +140,7 @@ class Signature(SelectorMixin, Estimator):
             training.target_means - coefs @ view.means[columns] - effects @ self.covariate_means_
         )
         shares = [
-            float(after[used].mean()) if used.any() else 1.0
-            for used, after in zip(supports, supports[1:])
+            float(after[used].mean()) if used.any() else 1.0 for used, after in pairwise(supports)
         ]
         self.lists_ = [
             FeatureList(
@@ -248,7 +248,7 @@ class SignatureClassifier(ClassifierMixin, Signature):
     default_mu : whose list predicts and transforms. None means the smallest.
     strict : add each list to all later ones, which makes the nesting exact.
     preprocess : None, `"log"` for `log2(1 + max(x, 0))`, or `"counts"` for `log2(1 + CPM)`.
-    standardize : scale features to unit variance within each training fold. They are always centred.
+    standardize : scale features to unit variance in each training fold. They are always centred.
     cv : the number of shuffled, stratified folds, or a scikit-learn splitter.
     random_state : seed of the folds.
 

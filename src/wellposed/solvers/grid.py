@@ -64,5 +64,5 @@ def _beside_free_columns(problem: Problem, l1_ratio: float, l2_ratio: float) -> 
 
 
 def geometric_grid(top: float, count: int, min_ratio: float) -> np.ndarray:
-    """`count` values from `top` down to `top * min_ratio`. An always empty model gets a top of one."""
+    """`count` values from `top` down to `top * min_ratio`. A top of zero counts as one."""
     return (top or 1.0) * min_ratio ** (np.arange(count) / max(count - 1, 1))

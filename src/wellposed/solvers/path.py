@@ -67,7 +67,7 @@ class PathSolver:
         problem, working = self.problem, self.working
         points: list[Point] = []
         violators, failures, advanced = np.empty(0, np.int64), 0, True
-        support = np.count_nonzero(working.coef)
+        support = int(np.count_nonzero(working.coef))
         while (done := len(points)) < len(l1s):
             ahead = slice(done, done + (1 if failures else self._pace.points))
             near = (l1s[ahead] >= _BATCH_SPAN * l1s[done]) & (_BATCH_SPAN * l2s[ahead] <= l2s[done])
@@ -93,7 +93,7 @@ class PathSolver:
                 l1[resume], l2[resume]
             ) * (1 + 1e-12):
                 working.coef, working.residual = coefs[resume].copy(), residuals[resume]
-            advanced, support = good > 0, np.count_nonzero(coefs[-1])
+            advanced, support = good > 0, int(np.count_nonzero(coefs[-1]))
             failures = (0 if advanced else failures) + (solved == good < len(l1))
             if failures > _RETRIES:
                 points.append(self._give_up(l1[:1], l2[:1]))

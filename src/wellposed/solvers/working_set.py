@@ -34,10 +34,9 @@ class WorkingSet(ABC):
         self.inside[self.columns[places]], self.inside[new] = False, True
         if extra := len(new) - len(places):
             places = np.concatenate([places, np.arange(m, m + extra)])
-            self.columns, self.coef, self._new = (
-                np.concatenate([old, np.zeros(extra, old.dtype)])
-                for old in (self.columns, self.coef, self._new)
-            )
+            self.columns = np.concatenate([self.columns, new[-extra:]])
+            self.coef = np.concatenate([self.coef, np.zeros(extra)])
+            self._new = np.concatenate([self._new, np.ones(extra, bool)])
         self.columns[places], self._new[places] = new, True
         self.terms = self.problem.terms_of(self.columns)
         self._load(places)
@@ -117,7 +116,8 @@ class DenseSet(WorkingSet):
         return self.correlate(self._values[places])
 
     def _gram_is_slower(self, l2s: np.ndarray) -> bool:
-        return np.count_nonzero(self.coef) > max(1.3 * len(self.residual), 100) and l2s.min() > 0
+        crowded = np.count_nonzero(self.coef) > max(1.3 * len(self.residual), 100)
+        return bool(crowded and l2s.min() > 0)
 
     def _solve_without_gram(self, l1s: np.ndarray, l2s: np.ndarray) -> np.ndarray:
         target, iterations = self.problem.target, min(self.problem.max_iter, 200)

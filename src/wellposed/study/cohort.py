@@ -99,7 +99,8 @@ def read_cohorts(source: Source, notes: list[str]) -> tuple[Cohort, Cohort | Non
         train, test = train.rows(np.flatnonzero(~is_test)), train.rows(np.flatnonzero(is_test))
         if groups is not None and (both := np.intersect1d(groups[is_test], groups[~is_test])).size:
             raise ValueError(
-                f"these groups have both training and test samples, which would leak: {checks.some(both)}"
+                "these groups have both training and test samples, which would leak: "
+                + checks.some(both)
             )
         if train.has_classes and (new := np.setdiff1d(test.y, train.y)).size:
             raise ValueError(f"these classes have test samples only: {checks.some(new)}")
@@ -136,7 +137,8 @@ def _target(table: Table, source: Source, notes: list[str]) -> np.ndarray:
         return y
     if not source.task and len(values) > 2:
         notes.append(
-            f"The {len(values)} values of {name} are taken as classes; --task regression takes them as numbers."
+            f"The {len(values)} values of {name} are taken as classes; "
+            "--task regression takes them as numbers."
         )
     return np.array([f"{value:.15g}" for value in y])
 
@@ -150,7 +152,8 @@ def _is_test(values: np.ndarray, source: Source) -> np.ndarray:
         is_test = np.isin(words, list(_TEST))
     else:
         raise ValueError(
-            f"column {source.split!r} holds {found}, not train and test; say which marks the test samples with --test-value"
+            f"column {source.split!r} holds {found}, not train and test; "
+            "say which marks the test samples with --test-value"
         )
     if is_test.all() or not is_test.any():
         raise ValueError(
@@ -182,7 +185,8 @@ def as_numbers(table: Table, name: str) -> np.ndarray:
     values = _numbers(cells)
     if (stray := np.flatnonzero(np.isnan(values) & (cells != ""))).size:
         raise ValueError(
-            f"covariate {name!r} holds numbers, but is {str(cells[stray[0]])!r} for sample {table.samples[stray[0]]!r}"
+            f"covariate {name!r} holds numbers, but is {str(cells[stray[0]])!r} "
+            f"for sample {table.samples[stray[0]]!r}"
         )
     return values
 

@@ -52,8 +52,8 @@ def predict_table(
     )
     if differing := np.count_nonzero(classes[probabilities.argmax(axis=1)] != predicted):
         notes.append(
-            f"For {differing} of the samples another class is more probable than the predicted one: "
-            "predictions treat classes as equally common, and probabilities as in the training data."
+            f"For {differing} of the samples another class is the more probable: "
+            "predictions treat classes as equally common, probabilities as in the training data."
         )
     score_names = ["score"] if len(classes) == 2 else [f"score_{name}" for name in classes]
     header = ["sample", "predicted", *score_names, *(f"probability_{name}" for name in classes)]
@@ -72,5 +72,6 @@ def _missing_value_notes(table: Any, used: list[str]) -> list[str]:
     if not missing.any():
         return []
     return [
-        f"Filled {missing.sum()} missing values with the training means of {checks.some(np.array(used)[missing.any(axis=0)])}."
+        f"Filled {missing.sum()} missing values with the training means of "
+        f"{checks.some(np.array(used)[missing.any(axis=0)])}."
     ]

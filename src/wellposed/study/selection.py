@@ -65,7 +65,8 @@ class Study:
         selected = {name for each in model.lists_ for name in model.features(each.mu)}
         if controls := sorted(name for name in selected if name.startswith(("AFFX", "ERCC-"))):
             notes.append(
-                f"Control probes were selected, which hints at a technical effect: {checks.some(controls)}."
+                f"Control probes were selected, which hints at a technical effect: "
+                f"{checks.some(controls)}."
             )
         return notes
 
@@ -157,8 +158,8 @@ def _check_values(cohort: Cohort, rule: str | None) -> None:
         raise ValueError(f"--counts needs counts, but {place} is negative")
     if negative and np.nanmax(values) < 50:
         raise ValueError(
-            f"--log would erase the {np.mean(values < 0):.0%} of values that are negative, and with "
-            f"a largest value of {np.nanmax(values):.3g} these data look logged already; leave it out"
+            f"--log would erase the {np.mean(values < 0):.0%} of values that are negative. With "
+            f"a largest value of {np.nanmax(values):.3g} these data look logged; leave it out"
         )
 
 
@@ -166,6 +167,7 @@ def _value_notes(cohort: Cohort, rule: str | None) -> list[str]:
     values = cohort.stored_values
     if rule == "log" and (count := np.count_nonzero(values < 0)):
         return [
-            f"{count:,} negative values ({count / np.prod(cohort.X.values.shape):.0%}) were set to zero before the log."
+            f"{count:,} negative values ({count / np.prod(cohort.X.values.shape):.0%}) "
+            "were set to zero before the log."
         ]
     return []

@@ -1,4 +1,4 @@
-"""The one cross-validation engine: a path in each fold, on a grid that grows while the error falls."""
+"""The one cross-validation engine: a path in each fold, on a grid that can grow."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Curve:
     def within_one_standard_error(self) -> tuple[int, ...]:
         """The strongest penalty whose error is within one standard error of the least."""
         best = self.best
-        errors = self.errors[(slice(None), *best[1:])]
+        errors = np.moveaxis(self.errors, 0, -1)[best[1:]]
         return int(np.argmax(errors <= self.errors[best] + self.standard_errors[best])), *best[1:]
 
 

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from wellposed.designs import as_design
+from wellposed.kernels.cholesky import delete_row, solve_factored
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 8, 23])
+def test_factor_updates_and_solves(rng, size):
+    A = rng.normal(size=(size, 2 * size))
+    gram = A @ A.T
+    for row in range(size):
+        factor, rest = np.linalg.cholesky(gram), np.delete(np.delete(gram, row, 0), row, 1)
+        delete_row(factor, size, row)
+        np.testing.assert_allclose(np.tril(factor[:-1, :-1]), np.linalg.cholesky(rest), atol=1e-12)
+        x = rng.normal(size=size - 1) * (np.arange(size - 1) >= row)
+        expected = np.linalg.solve(rest, x)
+        solve_factored(factor, size - 1, x)
+        np.testing.assert_allclose(x, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 33), (500, 50)])
+def test_sketch_keeps_its_error_bound(rng, shape, centre, order):
+    X = np.array(rng.standard_cauchy(shape) * 10.0 ** rng.uniform(-6, 6, shape[1]), order=order)
+    view = as_design(X).view(np.r_[1, rng.integers(0, 3, shape[0] - 1)] / 2, centre, True)
+    columns = view.gather(np.arange(shape[1]))
+    residuals = np.vstack(
+        [columns[:5], -columns[:1], view.transform_target(rng.normal(size=shape[0]))[0]]
+    )
+    values, lengths, error = view.cosines(residuals)
+    units = np.outer(lengths, view.reach)
+    assert (abs(values[:, : shape[1]] * units - residuals @ columns.T) <= error * units).all()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_fold_downdates_its_gram_matrix(rng, order):
+    X = np.array(rng.normal(size=(3000, 6)) + 5, order=order)
+    X[:, 0] = 1.5
+    fold = as_design(X).view(rng.uniform(size=3000), True, True).without(np.arange(100, 400))
+    columns = fold.gather(np.arange(6))
+    np.testing.assert_allclose(fold.gram(), columns @ columns.T, atol=1e-13)
