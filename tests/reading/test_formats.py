@@ -108,6 +108,38 @@ def test_numpy_files(tmp_path, write):
         read_table(tmp_path / "a.npy")
 
 
+@pytest.mark.parametrize(
+    ("key", "names"), [("ids", [7, 8, 9]), ("sample_id", ["7", "8", "9"]), ("who", list("abc"))]
+)
+def test_sample_names_under_any_key_rule_out_matching_by_position(tmp_path, write, key, names):
+    np.savez(tmp_path / "a.npz", X=X, genes=["TP53", "MYC"], **{key: names})
+    sheet = write("sample,kind\n{1},y\n{0},x\n{2},x\n".format(*names))
+    table = read_table(tmp_path / "a.npz", target="kind", samples=sheet)
+    assert (table.y.tolist(), table.samples) == (["x", "y", "x"], [*map(str, names)])
+    with pytest.raises(ValueError, match="No sample name is in both"):
+        read_table(tmp_path / "a.npz", target="kind", samples=write("id,kind\np,x\nq,y\nr,x\n"))
+
+
+def test_position_needs_equal_counts(tmp_path, write):
+    np.save(tmp_path / "a.npy", X)
+    with pytest.raises(ValueError, match="has 2 samples but the table has 3"):
+        read_table(tmp_path / "a.npy", target="kind", samples=write("kind\nx\ny\n"))
+
+
+def test_a_workbooks_sample_sheet_is_not_taken_for_its_table(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    for row in [["gene", "a", "b"], *([f"g{i}", i, 0.5] for i in range(9))]:
+        book.active.append(row)
+    clinic = book.create_sheet("clinic")
+    for row in [["sample", "kind", "age"], ["b", "y", 61], ["a", "x", 45]]:
+        clinic.append(row)
+    book.save(path)
+    with pytest.raises(ValueError, match="--samples too"):
+        read_table(path, target="kind")
+    table = read_table(path, target="kind", samples=path)
+    assert (table.X.shape, table.y.tolist()) == ((2, 9), ["x", "y"])
+
+
 def test_svmlight(write):
     path = write("1 1:1.5\n-1 2:4\n1 1:3 2:6\n", "train.txt")
     assert_read(read_table(path, target="label"), [1, -1, 1], ["1", "2"])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from wellposed import read_table
-from wellposed.io.reading.formats import tall
+from wellposed.io.reading.formats import regular
 
 CLEAN = "sample,label,TP53,MYC\n01,a,1.5,-2\n02,b,2.25,1200\n03,a,3,4\n"
 SAVED = {
@@ -94,5 +94,24 @@ def test_the_short_cut_for_long_tables_changes_nothing(write, monkeypatch, line)
     genes = "".join(f"g{i},about,{i}.5,{'NA' if i == 3 else i}\n" for i in range(400))
     path = write(f"Title\ngene,about,s1,s2\n{genes}{line}\nlabel,,0,1\n")
     quick = outcome(path)
-    monkeypatch.setattr(tall, "read", lambda *arguments: None)
+    monkeypatch.setattr(regular, "read", lambda *arguments: None)
+    np.testing.assert_equal(quick, outcome(path))
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
+@pytest.mark.parametrize(
+    ("start", "cell"),
+    [
+        *(("007,1.0,x", cell) for cell in ("2", "NA", "", " 2", "oops", '"1,200"', "1,2", "inf")),
+        *((start, "2") for start in ("s,,x", '"s\nt",1,x', '"1,200",1,x', "# note\ns,1,x", "s,1")),
+    ],
+)
+def test_the_short_cut_for_wide_tables_changes_nothing(write, monkeypatch, start, cell, end):
+    monkeypatch.setattr(regular, "_MOST_COLUMNS", 40)
+    monkeypatch.setattr(regular, "_BLOCK_BYTES", 1000)
+    header = "id,label,site," + ",".join(f"g{j}" for j in range(50))
+    rows = "".join(f"0{i},{i % 2},x{f',{i}.5' * 50}\n" for i in range(30))
+    path = write(f"Title\n{header}\n{rows}{start}{',1' * 25},{cell}{',3' * 24}{end}")
+    quick = outcome(path)
+    monkeypatch.setattr(regular, "read", lambda *arguments: None)
     np.testing.assert_equal(quick, outcome(path))

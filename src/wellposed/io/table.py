@@ -87,6 +87,11 @@ def read_table(
     needed = frozenset(_as_list(features))
     wanted = _as_list(keep) + _as_list(target)
     grid = read_grid(Path(path), target if samples is None else None, needed)
+    if grid.larger_sheet is not None:
+        raise ValueError(
+            f"In {Path(path).name}, {target!r} is not in the largest sheet, {grid.larger_sheet!r}. "
+            "Give the workbook as --samples too, or save the sheet that you mean by itself."
+        )
     # Dropping comes before and after orienting, so that it reaches columns and rows alike.
     dropped = [name for name in _as_list(drop) if not names.positions(name, wanted)]
     grid, dropped = _drop(grid, dropped, [])

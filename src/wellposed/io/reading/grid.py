@@ -26,6 +26,7 @@ class Grid:
     row_names: list[str] | None = None
     annotations: dict[str, list[str]] = field(default_factory=dict)  # per row, outside `values`
     notes: tuple[str, ...] = ()
+    larger_sheet: str | None = None  # a far fuller worksheet, passed over for lack of the target
 
     @classmethod
     def of_samples(cls, values: Any, header: list[str], **fields: Any) -> "Grid":

@@ -67,6 +67,8 @@ def _chosen(
 ) -> dict[str, list[str]]:
     unknown = [label for label in classes if _class_key(label) not in spellings]
     if unknown or not classes:
-        known = listed((alike[0] for alike in spellings.values()), 20)
+        known = listed(
+            (alike[0] for alike in spellings.values()), 20 if len(spellings) <= 20 else 5
+        )
         raise ValueError(f"{name!r} has no class {listed(unknown)}. --classes takes {known}.")
     return {key: spellings[key] for key in map(_class_key, classes)}

@@ -41,7 +41,7 @@ _SHORTEST_COUNTER = 10
 
 
 def _matching(pattern: str, names: list[str]) -> list[int]:
-    return pl.Series(names, dtype=pl.String).str.contains(pattern).arg_true().to_list()
+    return np.flatnonzero(pl.Series(names, dtype=pl.String).str.contains(pattern)).tolist()
 
 
 def summaries(names: list[str]) -> list[int]:
@@ -56,6 +56,12 @@ def names_features(grid: Grid) -> bool:
 def feature_details(names: list[str]) -> list[int]:
     """In a table of features in rows, the columns that describe features and are not samples."""
     return _matching(f"{_FEATURE_DETAILS}|{_FEATURE_NAMES}|^{_UNNAMED}$", names)
+
+
+def called_identifiers(names: list[str]) -> list[int]:
+    return _matching(_IDENTIFIER, names) + _matching(
+        r"(?i)(^|[._])(ids|names?|index|barcodes)$", names
+    )
 
 
 def identifiers(grid: Grid) -> list[int]:

@@ -60,10 +60,10 @@ def to_grid(rows: Rows, expected: str | None = None, *, semicolons: bool = False
     skipped = int((used < top).sum()) + len(comments)
     grid = Grid(
         header,
-        _rectangle(values, rows.starts[body], len(header)),
+        rectangle(values, rows.starts[body], len(header)),
         body + rows.first_row,
         np.arange(len(header)),
-        _rectangle(words, rows.starts[body], len(header)),
+        rectangle(words, rows.starts[body], len(header)),
         rows.written,
         notes=(f"Skipped {counted(skipped, 'title or comment row')}.",) if skipped else (),
     )
@@ -74,8 +74,8 @@ def to_grid(rows: Rows, expected: str | None = None, *, semicolons: bool = False
 def _filled_counts(rows: Rows, values: np.ndarray) -> np.ndarray:
     """How many cells of each row are not blank."""
     unparsed = np.flatnonzero(np.isnan(values))
-    text = rows.cells.gather(unparsed).fill_null("").str.strip_chars()
-    blanks = unparsed[(text == "").to_numpy()]
+    is_blank = pl.first().gather(unparsed).fill_null("").str.strip_chars() == ""
+    blanks = unparsed[rows.cells.to_frame().select(is_blank).to_series().to_numpy()]
     before, through = np.searchsorted(blanks, [rows.starts, rows.starts + rows.widths])
     return rows.widths - (through - before)
 
@@ -133,7 +133,7 @@ def _fit_header(header: list[str], rows: Rows, body: np.ndarray) -> list[str]:
     return header
 
 
-def _rectangle(flat: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+def rectangle(flat: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
     windows = np.lib.stride_tricks.sliding_window_view(flat, width)
     steps = np.unique(np.diff(starts))
     # Evenly spaced rows, the usual case, need no copy.

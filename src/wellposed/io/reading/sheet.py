@@ -85,7 +85,10 @@ def join_by_position(
             f"The table has {sheet.n_rows:,} rows and as many columns, so either could be the "
             "samples. Give --samples a sheet with sample names."
         )
-    return fitting[0].noting("Matched the sample sheet by position, for lack of names.")
+    return fitting[0].noting(
+        "Matched the sample sheet by position, for lack of names: both files must list the "
+        "samples in the same order."
+    )
 
 
 def _best_match(
@@ -130,6 +133,8 @@ def _scores(
 def _pairs(names: list[str], sheet_names: list[str], *, loosely: bool = True) -> dict[int, int]:
     """For each of the table's names that the sheet has, its row in the sheet."""
     row_of = {name: row for row, name in enumerate(sheet_names) if name}
+    if not loosely and row_of.keys().isdisjoint(names):
+        return {}
     pairs = {i: row_of[name] for i, name in enumerate(names) if name in row_of}
     spare = set(row_of.values()) - set(pairs.values())
     if loosely and spare and len(pairs) < len(names):

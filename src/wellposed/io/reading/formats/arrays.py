@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.io.reading import roles
 from wellposed.io.reading.grid import Grid, as_text
 from wellposed.io.reading.limits import check_shape, open_archive
-from wellposed.io.reading.names import listed
+from wellposed.io.reading.names import listed, repeated
+from wellposed.io.reading.numbers import is_plain_number
 
 SVMLIGHT_START = re.compile(rb"(?:#[^\n]*\n)*+[-+.\de]+[ \t]+(?:qid:\d+ +)?\d+:[-+.\d]")
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape", "format", "_is_array")
-_FEATURE_NAMES = ("features", "feature_names", "genes")
-_SAMPLE_NAMES = ("samples", "sample_names", "sample")
+_FEATURE_NAMES = ("features", "feature_names", "genes", "gene_names", "var_names")
+_SAMPLE_NAMES = ("samples", "sample_names", "sample", "obs_names")
 
 
 def read_npy(path: Path) -> Grid:
@@ -46,6 +48,8 @@ def read_npz(path: Path) -> Grid:
         for name, array in arrays.items()
         if array.shape in ((n_rows,), (n_rows, 1))
     }
+    if row_names is None:
+        row_names = _names_among(annotations)
     return _numbered(matrix, header, row_names=row_names, annotations=annotations)
 
 
@@ -85,6 +89,18 @@ def _pop_names(arrays: dict[str, Any], keys: tuple[str, ...], size: int) -> list
     if arrays[key].shape != (size,):
         raise ValueError(f"its array {key!r} holds {arrays[key].size:,} names, not {size:,}.")
     return as_text(arrays.pop(key))
+
+
+def _names_among(annotations: dict[str, list[str]]) -> list[str] | None:
+    """Sample names under another key. Missing them would match a sheet by position."""
+    keys = list(annotations)
+    likely = [keys[j] for j in roles.called_identifiers(keys)]
+    likely += [
+        key
+        for key, cells in annotations.items()
+        if not repeated(cells) and not all(is_plain_number(cell or "0") for cell in cells)
+    ]
+    return annotations[likely[0]] if likely else None
 
 
 def _numbered(matrix: Any, header: list[str] | None = None, **fields: Any) -> Grid:

@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,8 +34,12 @@ def read(path: Path, expected: str | None = None) -> Grid:
     sheets = {name: rows for name, rows in sheets.items() if rows}
     if not sheets:
         raise ValueError("it is empty.")
-    chosen = max(sheets, key=lambda name: _merit(sheets[name], expected))
+    merits = {name: _merit(rows, expected) for name, rows in sheets.items()}
+    chosen = max(merits, key=lambda name: merits[name])
+    fullest = max(merits, key=lambda name: merits[name][1])
     grid = to_grid(Rows.of([as_text(row) for row in sheets.pop(chosen)]), expected)
+    if merits[fullest][1] > 2 * merits[chosen][1]:
+        grid = replace(grid, larger_sheet=fullest)
     return grid.noting(f"Read the sheet {chosen!r}, not {listed(sheets)}.") if sheets else grid
 
 
