@@ -48,33 +48,23 @@ def store(folder, X, **vectors):
 
 
 def launch(command, threads, timeout=None):
-    """What a worker prints last, as JSON, or None if it ran out of time."""
+    """The JSON that a worker prints last, or None if it runs out of time after saying "started"."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
-    try:
-        done = subprocess.run(
-            list(map(str, command)),
-            env=environment,
-            timeout=timeout,
-            capture_output=True,
-            text=True,
-        )
-    except subprocess.TimeoutExpired:
-        return None
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+    with subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.PIPE, bufsize=0) as worker:
+        worker.stdout.readline()
+        try:
+            output = worker.communicate(timeout=timeout and timeout + 1)[0]  # one more, to write
+        except subprocess.TimeoutExpired:
+            worker.kill()
+            return None
+    if worker.returncode:
+        sys.exit(f"{command[1]} failed")
+    return json.loads(output.splitlines()[-1])
 
 
-def run(solver, folder, l1_ratio, tol, threads, timeout):
-    """Seconds, version and coefficients of one solver's path. A `tol` of 0 means its default."""
+def run(solver, folder, settings, threads, timeout):
+    """Time one solver's path. `settings` are the loss, l1_ratio and tolerance (0: the default)."""
     if solver == "glmnet":
-        command = [install("r"), HERE / "glmnet.R", folder, l1_ratio, tol]
-    else:
-        environment = "adelie" if solver == "adelie" else "peers"
-        python = sys.executable if solver.startswith("wellposed") else install(environment)
-        command = [python, HERE / "worker.py", folder, l1_ratio, tol, solver, threads]
-    result = launch(command, threads, timeout)
-    if result:
-        p = int(np.fromfile(folder / "shape")[1])
-        result["coefs"] = np.fromfile(folder / "coefs").reshape(-1, p)
-    return result
+        return launch([install("r"), HERE / "glmnet.R", folder, *settings], threads, timeout)
+    python = sys.executable if solver.startswith("wellposed") else install("adelie" if solver == "adelie" else "peers")
+    return launch([python, HERE / "worker.py", folder, *settings, solver, threads], threads, timeout)

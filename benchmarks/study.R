@@ -57,6 +57,7 @@ one_repeat <- function(y) {
 
 set.seed(0)
 targets <- c(list(labels), replicate(as.integer(arguments[3]), sample(labels), simplify = FALSE))
+cat("started\n")
 start <- Sys.time()
 errors <- parallel::mclapply(rep(targets, 3), one_repeat, mc.cores = as.integer(arguments[2]))
 seconds <- as.numeric(Sys.time() - start, units = "secs")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-folder, l1_ratio, tol, solver, threads = sys.argv[1:]
+folder, loss, l1_ratio, tol, solver, threads = sys.argv[1:]
 l1_ratio, tolerance = float(l1_ratio), {"tol": float(tol)} if float(tol) else {}
 
 
@@ -26,7 +26,7 @@ def wellposed(X, y, alphas):
 
         folds = PredefinedSplit(load("folds"))
         return wp.ElasticNet(l1_ratio=l1_ratio, alphas=alphas, cv=folds).fit(X, y).path_.coefs
-    return wp.path(X, y, wp.penalties.L1L2(l1_ratio), alphas).coefs
+    return wp.path(X, y, wp.penalties.L1L2(l1_ratio), alphas, loss=loss).coefs
 
 
 def adelie(X, y, alphas):
@@ -34,9 +34,10 @@ def adelie(X, y, alphas):
 
     if sparse.issparse(X):
         X = ad.matrix.sparse(X, n_threads=int(threads))
-    limits = {"max_iters": 10**7} if tolerance else {}
+    glm = ad.glm.gaussian(y) if loss == "squared" else ad.glm.binomial(y)
+    limits = {"max_iters": 10**7, "irls_tol": max(float(tol), 1e-14)} if tolerance else {}
     return ad.grpnet(
-        X, ad.glm.gaussian(y), alpha=l1_ratio, lmda_path=alphas, n_threads=int(threads),
+        X, glm, alpha=l1_ratio, lmda_path=alphas, n_threads=int(threads),
         early_exit=False, progress_bar=False, **tolerance, **limits,
     ).betas  # fmt: skip
 
@@ -81,6 +82,7 @@ if layout:
     X = X.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X)
 fit = globals()[solver.replace("-", "_")]
 fit(X, y, alphas[:3])  # imports and compiles
+print("started", flush=True)
 times = []
 while len(times) < 15 and sum(times) < 1:
     start = time.perf_counter()
@@ -89,4 +91,4 @@ while len(times) < 15 and sum(times) < 1:
 (coefs.toarray() if sparse.issparse(coefs) else np.ascontiguousarray(coefs)).tofile(
     Path(folder, "coefs")
 )
-print(json.dumps({"seconds": min(times), "version": version(solver)}))
+print(json.dumps({"seconds": min(times), "points": coefs.shape[0], "version": version(solver)}))

@@ -1,7 +1,9 @@
 """Seeded combinations of shape, storage, degeneracy, scale, weights and bounds."""
 
+import warnings
+
 import numpy as np
-from oracles import Reference
+from oracles import Reference, cvxpy_fit
 from scipy import sparse
 
 import wellposed as wp
@@ -68,3 +70,53 @@ def check(seed, storage=None):
         assert abs(fit.objective - objective) <= 1e-9 * max(reference.null, objective)
         if l1_ratio and weights is None and "bounds" not in options and reference.null:
             assert reference.gap(fit.coef, alpha) <= 1e-9
+
+
+LOSSES = ["squared", "huber", "poisson", "logistic", "multinomial", "hinge", "squared_hinge"]
+
+
+def draw_target(rng, loss, X):
+    signal = X[:, :3].sum(axis=1) - X[:, :3].sum(axis=1).mean()
+    signal *= 2 / (signal.std() or 1)
+    if loss == "poisson":
+        return rng.poisson(np.exp(1 + signal / 3)).astype(float)
+    noisy = signal + rng.standard_t(3, len(X))
+    if loss in ("squared", "huber"):
+        return noisy + 3
+    return np.argsort(np.argsort(noisy)) * (3 if loss == "multinomial" else 2) // len(X)
+
+
+def check_loss(seed):
+    """Any loss with any penalty, against cvxpy."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    loss, n, p = LOSSES[seed % 7], pick(24, 60), pick(4, 15, 90)
+    X = rng.normal(size=(n, p)) + pick(0, 2) * rng.normal(size=(n, 1))
+    X = X * (rng.random((n, p)) < pick(1, 0.4)) + pick(0, 0, 10)
+    X[:, -1] = pick(X[:, -1], X[:, 0], 1.0)
+    y, l1_ratio = draw_target(rng, loss, X), pick(1, 1, 0.5, 0)
+    weights = pick(None, rng.uniform(0.3, 2, p)) if l1_ratio else None
+    options = {
+        "sample_weight": pick(None, rng.uniform(0.1, 2, n)),
+        "fit_intercept": pick(True, True, False),
+        "standardize": pick(True, False),
+        "bounds": pick(None, None, (-0.1, 0.4)),
+        "offset": pick(0, 0.3) * rng.normal(size=(n, 3) if loss == "multinomial" else n),
+        "unpenalized": pick([], [], [3]),
+    }
+    if not options["unpenalized"]:
+        del options["unpenalized"]
+    named = wp.losses.Huber(0.7) if loss == "huber" else loss
+    stored = pick(np.asarray, sparse.csr_array)(X)
+    grid = {"n_alphas": pick(3, 30), "alpha_min_ratio": pick(1e-2, 1e-3)}
+    fits = wp.path(stored, y, wp.penalties.L1L2(l1_ratio, weights), loss=named, **options, **grid)
+    assert fits.gaps.max() <= 1e-9
+    at = pick(-1, len(fits) // 2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # cvxpy's, about its own accuracy
+        best, objective = cvxpy_fit(X, y, l1_ratio, fits.alphas[at], loss, weights=weights, threshold=0.7, **options)
+    assert abs(objective(fits[at]) - fits[at].objective) <= 1e-10 * fits.objectives[0]
+    assert fits[at].objective <= best + 2e-9 * fits.objectives[0]

@@ -11,7 +11,7 @@ from sklearn import linear_model
 
 import wellposed as wp
 from wellposed.penalties import L1, L1L2, L2
-from wellposed.solvers import working_set
+from wellposed.solvers import least_squares
 
 
 def correlated(rng, n, p, correlation=0.7):
@@ -35,7 +35,7 @@ def test_random_problem(seed):
 
 @pytest.mark.parametrize("seed", range(200))
 def test_random_problem_by_sparse_descent(seed, monkeypatch):
-    monkeypatch.setattr(working_set, "_LARGEST_SPARSE_GRAM", 0)
+    monkeypatch.setattr(least_squares, "_LARGEST_SPARSE_GRAM", 0)
     random_problems.check(seed, storage=sparse.csc_array)
 
 

@@ -38,6 +38,6 @@ def test_sketch_keeps_its_error_bound(rng, shape, centre, order):
 def test_a_fold_downdates_its_gram_matrix(rng, order):
     X = np.array(rng.normal(size=(3000, 6)) + 5, order=order)
     X[:, 0] = 1.5
-    fold = as_design(X).view(rng.uniform(size=3000), True, True).without(np.arange(100, 400))
+    fold = as_design(X).view(rng.uniform(size=3000), True, True).only(np.arange(300, 3000))
     columns = fold.gather(np.arange(6))
     np.testing.assert_allclose(fold.gram(), columns @ columns.T, atol=1e-13)

@@ -6,11 +6,16 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Public names load on first use, which keeps `import wellposed` and `--help` instant.
-_SUBPACKAGES = ("designs", "penalties")
+_SUBPACKAGES = ("designs", "losses", "penalties")
 _EXPORTS = {
-    "solvers.api": ("solve", "path", "Solution", "Path"),
+    "solvers.api": ("solve", "path"),
+    "solvers.results": ("Solution", "Path"),
     "solvers.problem": ("ConvergenceWarning",),
-    "estimators.linear": ("ElasticNet",),
+    "estimators.linear": ("Regressor", "Classifier"),
+    "estimators.named": ("Lasso", "ElasticNet"),
+    "estimators.tikhonov": ("Tikhonov",),
+    "estimators.kernel": ("KernelTikhonov", "KernelTikhonovClassifier"),
+    "estimators.early_stopping": ("EarlyStopping",),
     "signature.estimators": ("SignatureClassifier", "SignatureRegressor", "FeatureList"),
     "assessment.assess": ("assess",),
     "assessment.results": ("Assessment",),

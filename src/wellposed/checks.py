@@ -76,6 +76,36 @@ def as_target(y: Any, n_samples: int) -> np.ndarray:
     return y
 
 
+def missing_labels(labels: np.ndarray) -> np.ndarray:
+    """Which labels are empty, None, NaN or pandas' NA."""
+    if labels.dtype.kind in "biuUS":
+        return labels.astype(str) == "" if labels.dtype.kind in "US" else np.zeros(len(labels), bool)
+    if labels.dtype.kind == "f":
+        return np.isnan(labels)
+    blank = ("None", "nan", "<NA>", "NaT")
+    return np.array([not each if isinstance(each, str) else str(each) in blank for each in labels])
+
+
+def as_labels(labels: Any, name: str, n_samples: int) -> np.ndarray:
+    labels = np.asarray(labels)
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {labels.shape}")
+    check_length(labels, name, n_samples)
+    if labels.dtype.kind == "f":
+        check_finite(labels, name)
+    if (missing := missing_labels(labels)).any():
+        raise ValueError(f"{name}[{missing.argmax()}] is missing")
+    return labels
+
+
+def as_classes(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted class labels, and each sample's place among them."""
+    names, classes = np.unique(as_labels(y, "y", n_samples), return_inverse=True)
+    if len(names) < 2:
+        raise ValueError(f"y holds one class only, {some(names)}, but at least two are needed")
+    return names, classes
+
+
 def as_sample_weights(weights: Any, n_samples: int) -> np.ndarray:
     """Weights scaled to a maximum of one."""
     if weights is None:
@@ -118,6 +148,29 @@ def as_bounds(bounds: Any, n_features: int) -> tuple[np.ndarray, np.ndarray]:
         )
     reject(sides[0] > sides[1], sides[0], "bounds[0]", "at most the upper bound")
     return sides[0], sides[1]
+
+
+def as_offset(offset: Any, n_samples: int, outputs: int) -> np.ndarray:
+    """Outputs by samples, from a vector or from samples by outputs."""
+    offset, shape = as_floats(offset, "offset"), (n_samples, outputs) if outputs > 1 else (n_samples,)
+    if offset.shape != shape:
+        raise ValueError(f"offset has shape {offset.shape}, but must have shape {shape}")
+    check_finite(offset, "offset")
+    return offset.reshape(n_samples, outputs).T.copy()
+
+
+def as_column_mask(columns: Any, name: str, n_features: int) -> np.ndarray:
+    """From column numbers, or from a mask."""
+    columns, mask = np.atleast_1d(columns), np.zeros(n_features, bool)
+    if columns.dtype == bool:
+        check_length(columns, name, n_features, "feature")
+    elif columns.size and columns.dtype.kind not in "iu":
+        raise ValueError(f"{name} must hold column numbers, not {some(columns)}")
+    else:
+        columns = columns.astype(int)
+        reject((columns < -n_features) | (columns >= n_features), columns, name, f"below {n_features}")
+    mask[columns] = True
+    return mask
 
 
 def as_grid(values: Any, name: str) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.metrics import confusion_matrix, matthews_corrcoef, r2_score, roc_auc_score
 
 from wellposed.assessment.resampling import decide
-from wellposed.signature.calibration import by_class
+from wellposed.estimators.targets import by_class
 
 
 def measure(

@@ -5,6 +5,15 @@ import numpy as np
 from wellposed.designs.base import Cosines, View
 
 
+def orthonormalize(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A basis of their span, and the matrix that takes row vectors to least-squares coefficients."""
+    lengths = np.linalg.norm(columns, axis=0)
+    lengths[lengths == 0] = 1.0
+    left, values, right = np.linalg.svd(columns / lengths, full_matrices=False)
+    rank = np.count_nonzero(values > 1e-7)
+    return left[:, :rank], left[:, :rank] / values[:rank] @ right[:rank] / lengths
+
+
 class Adjusted(View):
     """Fitting this view gives the coefficients of a joint fit with the covariates.
 
@@ -19,13 +28,7 @@ class Adjusted(View):
         present = np.maximum(self.weights @ ~np.isnan(inside), 1e-300)
         self.covariate_means = origin + self.weights @ np.nan_to_num(inside - origin) / present
         self.covariates = np.nan_to_num(covariates - self.covariate_means)
-        weighted = self.covariates[plain.rows] * self.root_weights[:, None]
-        lengths = np.linalg.norm(weighted, axis=0)
-        lengths[lengths == 0] = 1.0
-        left, values, right = np.linalg.svd(weighted / lengths, full_matrices=False)
-        rank = np.count_nonzero(values > 1e-7)
-        self._basis = left[:, :rank]
-        self._inverse = self._basis / values[:rank] @ right[:rank] / lengths
+        self._basis, self._inverse = orthonormalize(self.covariates[plain.rows] * self.root_weights[:, None])
 
     def _project(self, vectors: np.ndarray) -> np.ndarray:
         return vectors - vectors @ self._basis @ self._basis.T

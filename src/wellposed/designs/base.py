@@ -1,6 +1,7 @@
 """The narrow interface between a data matrix and the solvers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,10 @@ class Design(ABC):
     @abstractmethod
     def view(self, weights: np.ndarray, centre: bool, standardize: bool) -> "View":
         """The matrix as a solver sees it. Rows of weight zero are left out."""
+
+    def subset(self, columns: np.ndarray) -> "Design":
+        """A copy of these columns."""
+        raise NotImplementedError
 
 
 class View(ABC):
@@ -53,16 +58,18 @@ class View(ABC):
             np.copyto(self.scales, deviations, where=deviations > 0)
             self.norms = self.norms / self.scales
 
-    def _spread(self, values: np.ndarray) -> np.ndarray:
+    def spread(self, values: np.ndarray) -> np.ndarray:
         """One value for each row of the design, with zeros in the rows left out."""
         spread = np.zeros(self.design.shape[0])
         spread[self.rows] = values
         return spread
 
-    def without(self, rows: np.ndarray) -> "View":
-        """The view of a training fold, centred and scaled by its own statistics."""
-        weights = self._spread(self.weights)
-        weights[rows] = 0
+    def only(self, rows: np.ndarray) -> "View":
+        """The view of a training fold, centred and scaled by its own statistics.
+
+        A row that is listed twice counts twice.
+        """
+        weights = self.spread(self.weights) * np.bincount(rows, minlength=self.design.shape[0])
         return self.source.view(weights, self.centre, self.standardize)
 
     def transform_target(self, y: np.ndarray) -> tuple[np.ndarray, float]:
@@ -70,6 +77,11 @@ class View(ABC):
         y = y[self.rows]
         mean = y[0] + self.weights @ (y - y[0]) if self.centre else 0.0  # exact for a constant
         return (y - mean) * self.root_weights, float(mean)
+
+    def multiplier(self, rows: np.ndarray, factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """`predict` on all columns, times a factor for each row, for repeated use."""
+        columns = np.arange(self.shape[1])
+        return lambda coefs: self.predict(rows, columns, coefs) * factors
 
     @property
     def reach(self) -> np.ndarray:

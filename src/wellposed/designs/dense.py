@@ -1,5 +1,6 @@
 """A dense array, read in place in its own memory order and precision."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +34,9 @@ class Dense(Design):
         array.flags.writeable = False
         return array
 
+    def subset(self, columns: np.ndarray) -> "Dense":
+        return Dense(self.array[:, columns])
+
     def view(self, weights: np.ndarray, centre: bool, standardize: bool) -> "DenseView":
         return DenseView(self, weights, centre, standardize)
 
@@ -65,9 +69,9 @@ class DenseView(View):
                 *column_moments(design.array, self.rows, self.weights, design.by_rows)
             )
 
-    def without(self, rows: np.ndarray) -> View:
-        fold = super().without(rows)
-        if isinstance(fold, DenseView) and fold.design is self.design:
+    def only(self, rows: np.ndarray) -> View:
+        fold = super().only(rows)
+        if isinstance(fold, DenseView) and fold.design is self.design and len(rows) == len(fold.rows):
             fold._parent = self
         return fold
 
@@ -85,8 +89,12 @@ class DenseView(View):
         )
         return combine_rows(coefs, entries)
 
+    def multiplier(self, rows: np.ndarray, factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        entries = gather_columns(self.design.array, rows, factors, np.arange(self.shape[1]), self.means, self.scales)
+        return lambda coefs: coefs @ entries
+
     def correlate(self, residual: np.ndarray) -> np.ndarray:
-        design, spread = self.design, self._spread(residual * self.root_weights)
+        design, spread = self.design, self.spread(residual * self.root_weights)
         return centred_products(design.array, self.means, spread, design.by_rows) / self.scales
 
     def cosines(self, residuals: np.ndarray) -> Cosines:

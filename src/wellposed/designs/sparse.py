@@ -1,5 +1,6 @@
 """A SciPy sparse matrix of any format, centred implicitly."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,12 @@ from wellposed.designs.base import Cosines, Design, View
 from wellposed.kernels.sparse import SparseColumns, weigh_and_centre
 
 
+def kernel_columns(block: sparse.csc_array, offsets: np.ndarray | None = None) -> SparseColumns:
+    starts, rows = block.indptr.astype(np.uint64), block.indices.astype(np.uint32)
+    offsets = np.zeros(block.shape[1]) if offsets is None else offsets
+    return SparseColumns(starts, rows, block.data, offsets, block.shape[0])
+
+
 class Sparse(Design):
     def __init__(self, matrix: Any) -> None:
         self.matrix, self.shape = sparse.csc_array(matrix, dtype=np.float64), matrix.shape
@@ -18,6 +25,9 @@ class Sparse(Design):
             self.matrix.sum_duplicates()
         check_finite(self.matrix, "X")
         check_magnitudes(np.abs(self.matrix.data).max(initial=0.0, keepdims=True), "X")
+
+    def subset(self, columns: np.ndarray) -> "Sparse":
+        return Sparse(self.matrix[:, columns])
 
     def view(self, weights: np.ndarray, centre: bool, standardize: bool) -> "SparseView":
         return SparseView(self, weights, centre, standardize)
@@ -46,14 +56,16 @@ class SparseView(View):
         dense -= np.outer(self.offsets[columns], self.root_weights)
         return dense
 
-    def gather_sparse(self, columns: np.ndarray) -> SparseColumns:
-        block = self.stored[:, columns]
-        starts, rows = block.indptr.astype(np.uint64), block.indices.astype(np.uint32)
-        return SparseColumns(starts, rows, block.data, self.offsets[columns], len(self.rows))
-
     def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
-        slopes = coefs / self.scales[columns]
-        return (self.design.matrix[:, columns][rows] @ slopes.T - slopes @ self.means[columns]).T
+        return self._multiplier(rows, columns)(coefs)
+
+    def multiplier(self, rows: np.ndarray, factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        multiply = self._multiplier(rows, np.arange(self.shape[1]))
+        return lambda coefs: multiply(coefs) * factors
+
+    def _multiplier(self, rows: np.ndarray, columns: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        entries, scales, means = self.design.matrix[:, columns][rows], self.scales[columns], self.means[columns]
+        return lambda coefs: (entries @ (coefs / scales).T - coefs / scales @ means).T
 
     def correlate(self, residual: np.ndarray) -> np.ndarray:
         return self.stored.T @ residual - self.offsets * (self.root_weights @ residual)

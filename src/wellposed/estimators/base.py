@@ -31,6 +31,15 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store `__init__`'s arguments unchanged, as scikit-learn requires. Pass `locals()`."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _linear_scores(self, X: Any) -> np.ndarray:
+        X = self._read_columns(X)
+        checks.check_finite(X, "X")
+        return X @ np.atleast_2d(self.coef_).T + self.intercept_
+
     def _read_training(self, X: Any) -> Any:
         names, X = _column_names(X), as_matrix(X)
         self.n_features_in_ = X.shape[1]
@@ -106,39 +115,16 @@ def read_numbers(y: Any, n_samples: int) -> np.ndarray:
 
 def read_classes(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted class labels, and each sample's place among them."""
-    y = _as_column(y, n_samples)
-    if y.dtype.kind == "f":
-        checks.check_finite(y, "y")
-    _reject_missing(y, "y")
-    check_classification_targets(y)
-    names, classes = np.unique(y, return_inverse=True)
-    if len(names) < 2:
-        raise ValueError(f"y holds one class only, {str(names[0])!r}, but at least two are needed")
-    return names, classes
+    y = checks.as_labels(_as_column(y, n_samples), "y", n_samples)
+    if y.dtype.kind in "fO":
+        check_classification_targets(y)
+    return checks.as_classes(y, n_samples)
 
 
 def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:
     if groups is None:
         return None
-    groups = column_or_1d(groups)
-    checks.check_length(groups, "groups", n_samples)
-    _reject_missing(groups, "groups")
-    return np.unique(groups.astype(str), return_inverse=True)[1]
-
-
-def missing_labels(labels: np.ndarray) -> np.ndarray:
-    """Which labels are empty, None, NaN or pandas' NA."""
-    if labels.dtype.kind in "US":
-        return labels.astype(str) == ""
-    blank = ("", "None", "nan", "<NA>", "NaT")
-    return np.array(
-        [label == "" if isinstance(label, str) else str(label) in blank for label in labels]
-    )
-
-
-def _reject_missing(labels: np.ndarray, name: str) -> None:
-    if labels.dtype.kind not in "biu" and (missing := missing_labels(labels)).any():
-        raise ValueError(f"{name}[{missing.argmax()}] is missing")
+    return np.unique(checks.as_labels(groups, "groups", n_samples).astype(str), return_inverse=True)[1]
 
 
 def random_generator(random_state: Any) -> np.random.Generator:

@@ -1,106 +1,220 @@
-"""The lasso and the elastic net, with alpha given or cross-validated."""
+"""Linear models with any loss and penalty."""
 
+from dataclasses import replace
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from scipy.special import softmax
+from sklearn.utils.metaestimators import available_if
 
 from wellposed import checks
-from wellposed.estimators.base import Estimator, random_generator, read_groups, read_numbers
-from wellposed.penalties import L1L2
-from wellposed.solvers.api import alpha_grid, pose, solve_path, strengths
-from wellposed.solvers.path import PathSolver
-from wellposed.solvers.problem import Problem, stack
-from wellposed.tuning.cross_validation import Curve, cross_validate
-from wellposed.tuning.folds import Fold, Sampling
+from wellposed.designs import as_design
+from wellposed.estimators.base import locate
+from wellposed.estimators.targets import Classes, Numbers, by_class
+from wellposed.estimators.tuned import Tuned, candidates
+from wellposed.losses import Loss, Multinomial, as_loss
+from wellposed.losses.classification import ClassLoss, Logistic
+from wellposed.penalties import L1, L1L2
+from wellposed.solvers.api import state
+from wellposed.solvers.problem import MAX_ITER, TOL
+from wellposed.tuning.family import Task
+from wellposed.tuning.penalized import Penalized
 
 
-class ElasticNet(RegressorMixin, Estimator):
-    """Minimizes `mean(r^2) / 2 + alpha * (l1_ratio * |b|_1 + (1 - l1_ratio) * |b|^2 / 2)`.
+class LinearModel(Tuned):
+    """What `Regressor` and `Classifier` share."""
+
+    def __init__(
+        self,
+        penalty: Any = None,
+        loss: Any = "squared",
+        *,
+        alpha: float | str = "cv",
+        alphas: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        noise_variance: float | None = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        unpenalized: Any = None,
+        bounds: Any = None,
+        adaptive: float = 0.0,
+        relax: Any = 1.0,
+        warm_start: bool = False,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        random_state: Any = 0,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _penalties(self) -> list[L1L2]:
+        return candidates(L1() if self.penalty is None else self.penalty, "penalty")
+
+    def _loss(self) -> Loss:
+        return as_loss(self.loss)
+
+    def _limits(self) -> Any:
+        return self.bounds
+
+    def _posed(self, task: Task) -> Task:
+        """The task with the targets and the loss that the solver is to see."""
+        if isinstance(task.loss, ClassLoss):
+            raise ValueError(f"the {task.loss.name} loss is for a Classifier")
+        return replace(task, loss=task.loss.settled(task.targets.ravel(), np.tile(task.weights, len(task.targets))))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
+        """Samples that share a value of `groups` stay in one fold. `offset` is added to scores."""
+        start = (np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)) if self.warm_start and hasattr(self, "coef_") else None
+        X = self._read_training(X)
+        task, p = self._posed(self._task(X, y, sample_weight, groups, self._loss())), X.shape[1]
+        view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
+        options = offset, self._unpenalized(), self._limits(), self.tol, self.max_iter
+        adaptive = checks.as_number(self.adaptive, "adaptive")
+        families = [
+            Penalized(
+                task, view, [state(p, each, task.weights, penalty, task.loss, *options) for each in task.targets],
+                penalty, adaptive, checks.as_number(relax, "relax", 0, 1),
+            )
+            for penalty, relax in product(self._penalties(), candidates(self.relax, "relax"))
+        ]  # fmt: skip
+        best, alphas, index = self._tune(list(families), self.alpha)
+        family = families[best]
+        if start and len(alphas) == 1 and start[0].shape == (len(task.targets) * task.loss.n_outputs(task.targets[0]), p):
+            family.start = start
+        fits = family.fit(alphas)
+        self.path_, self.n_iter_ = fits.as_path(), sum(each.rounds for each in fits.problems)
+        fit = self.path_[index]
+        self.coef_, self.intercept_ = self._shaped(np.atleast_2d(fit.coef.T)), self._shaped(np.atleast_1d(fit.intercept))
+        self.l1_ratio_, self.relax_, self.gap_ = family.penalty.l1_ratio, family.relax, fit.gap
+        self.has_offset_ = offset is not None
+        return self
+
+    def _unpenalized(self) -> Any:
+        if self.unpenalized is None or np.asarray(self.unpenalized).dtype.kind not in "UO":
+            return self.unpenalized
+        if not hasattr(self, "feature_names_in_"):
+            raise ValueError("unpenalized holds names, but X has no column names")
+        names = list(self.feature_names_in_)
+        return locate(np.atleast_1d(self.unpenalized).astype(str), names, names)
+
+    def _scores(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._linear_scores(X)
+        if offset is None and self.has_offset_:
+            raise ValueError("the model was fitted with an offset, so it needs one to predict")
+        return scores if offset is None else scores + checks.as_offset(offset, *scores.shape).T
+
+
+class Regressor(Numbers, LinearModel):
+    """Minimizes `weighted mean of loss(y, X @ coef + intercept) + alpha * penalty(coef)`.
+
+    Parameters
+    ----------
+    penalty : one of `wellposed.penalties` (by default `L1()`), or a list of them to choose from.
+    loss : `"squared"`, `"huber"` or `"poisson"`, or an instance from `wellposed.losses`.
+    alpha : a number, or a rule: `"cv"`, `"cv-1se"`, `"loo"`, `"gcv"`, `"aic"`, `"aicc"`, `"bic"`,
+        `"ebic"`, `"mdl"`, `"discrepancy"` or `"balancing"`.
+    alphas : the rule's candidates. The default grid is extended while its last point is the best.
+    cv, scoring : a number of shuffled folds or a splitter, and a scorer in place of the loss.
+    noise_variance : for the rules that need one. By default it is estimated.
+    fit_intercept, standardize, bounds, tol, max_iter : as in `wellposed.solve`.
+    unpenalized : the numbers or names of columns that are free of the penalty.
+    adaptive : a power g. Each L1 weight is divided by `|b|^g`, for b from a light ridge fit.
+    relax : refit on the selected features with this share of the L1 term; a list is tuned.
+    warm_start : with a numeric alpha, start from the last fit.
+
+    Attributes
+    ----------
+    coef_, intercept_, gap_ : the model and its relative duality gap.
+    alpha_, l1_ratio_, relax_ : the chosen settings.
+    path_ : the `Path` over all candidates for alpha.
+    n_iter_ : the rounds of solving on a working set that this path took.
+    curve_, curves_ : the rule's value at each alpha, for the chosen setting and for each one.
+    held_out_ : after cross-validation, each sample's score from the fold that left it out.
+
+    Examples
+    --------
+    >>> import numpy as np, wellposed as wp
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 40))
+    >>> counts = rng.poisson(np.exp(X[:, 5]))
+    >>> model = wp.Regressor(wp.penalties.L1(), "poisson", alpha="mdl").fit(X, counts)
+    >>> np.flatnonzero(model.coef_).tolist()
+    [5]
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = getattr(self.loss, "name", self.loss) == "poisson"
+        tags.target_tags.multi_output = not tags.target_tags.positive_only
+        return tags
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The predicted targets: for the Poisson loss, expected counts."""
+        return self._shaped(self._loss().mean(self._scores(X, offset)).T).T
+
+
+class Classifier(Classes, LinearModel):
+    """A `Regressor` for classes: the same objective, parameters and attributes.
+
+    `loss` is `"logistic"`, `"hinge"`, `"squared_hinge"`, or a loss for numbers applied to -1 and 1.
+    With many classes the logistic loss becomes the multinomial, and the others set each class
+    against the rest. `class_weight` is None, `"balanced"` or a dict.
 
     >>> import numpy as np, wellposed as wp
-    >>> X = np.random.default_rng(0).normal(size=(60, 200))
-    >>> model = wp.ElasticNet(l1_ratio=0.9).fit(X, 3 * X[:, 7])
-    >>> int(model.coef_.argmax()), model.gap_ <= 1e-9
-    (7, True)
+    >>> X = np.random.default_rng(0).normal(size=(80, 300))
+    >>> model = wp.Classifier(wp.penalties.L1L2(0.9)).fit(X, X[:, 7] > 0)
+    >>> int(model.coef_.argmax()), model.predict_proba(X).shape
+    (7, (80, 2))
     """
 
     def __init__(
         self,
-        alpha: float | str = "cv",
+        penalty: Any = None,
+        loss: Any = "logistic",
         *,
-        l1_ratio: float = 0.5,
+        alpha: float | str = "cv",
         alphas: Any = None,
         cv: Any = 5,
+        scoring: Any = None,
+        noise_variance: float | None = None,
+        class_weight: Any = None,
         fit_intercept: bool = True,
         standardize: bool = False,
+        unpenalized: Any = None,
         bounds: Any = None,
+        adaptive: float = 0.0,
+        relax: Any = 1.0,
+        warm_start: bool = False,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
         random_state: Any = 0,
     ) -> None:
-        self.alpha, self.l1_ratio, self.alphas, self.cv = alpha, l1_ratio, alphas, cv
-        self.fit_intercept, self.standardize, self.bounds = fit_intercept, standardize, bounds
-        self.random_state = random_state
+        self._keep_parameters(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        X = self._read_training(X)
-        n, penalty = X.shape[0], L1L2(self.l1_ratio)
-        problem = pose(
-            X,
-            read_numbers(y, n),
-            penalty,
-            "squared",
-            sample_weight,
-            self.fit_intercept,
-            self.standardize,
-            self.bounds,
-        )
-        if isinstance(self.alpha, str):
-            folds = Sampling(groups=read_groups(groups, n)).folds(
-                np.arange(n), self.cv, random_generator(self.random_state)
-            )
-            self.curve_ = self._curve(
-                problem, penalty, folds, checks.as_sample_weights(sample_weight, n)
-            )
-            alphas, (chosen,) = self.curve_.grid, self.curve_.best
-        else:
-            alphas, chosen = np.array([checks.as_number(self.alpha, "alpha")]), 0
-        self.path_ = solve_path(problem, penalty, alphas)
-        fit = self.path_[chosen]
-        self.alpha_, self.coef_, self.intercept_, self.gap_ = (
-            float(alphas[chosen]),
-            fit.coef,
-            fit.intercept,
-            fit.gap,
-        )
-        return self
+    def _posed(self, task: Task) -> Task:
+        loss, classes = task.loss, task.sampling.classes
+        assert classes is not None
+        if loss.name == "poisson":
+            raise ValueError("the poisson loss is for a Regressor")
+        if isinstance(loss, Multinomial) or (isinstance(loss, Logistic) and len(self.classes_) > 2):
+            return replace(task, targets=1.0 * classes[None], loss=Multinomial())
+        return replace(task, loss=loss.settled(task.targets[0], task.weights))
 
-    def _curve(
-        self, problem: Problem, penalty: L1L2, folds: list[Fold], weights: np.ndarray
-    ) -> Curve:
-        def held_out_errors(fold: Fold, alphas: np.ndarray) -> np.ndarray:
-            training = problem.on(
-                problem.view.without(
-                    np.setdiff1d(problem.view.rows, fold.train, assume_unique=True)
-                )
-            )
-            columns, coefs = stack(PathSolver(training).solve(*strengths(penalty, alphas)))
-            predictions = training.view.predict(fold.test, columns, coefs) + training.target_mean
-            return (
-                (predictions - problem.y[fold.test]) ** 2
-                @ weights[fold.test]
-                / weights[fold.test].sum()
-            )
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """One score for each class. Two classes have one, which is positive for `classes_[1]`."""
+        scores = self._scores(X, offset)
+        if scores.shape[1] > 2:
+            return scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
-        grid = np.sort(alpha_grid(problem, penalty, self.alphas))[::-1]
-        return cross_validate(
-            held_out_errors,
-            folds,
-            weights,
-            grid,
-            1e-6 * grid[0] if self.alphas is None else np.inf,
-        )
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The class of the highest score."""
+        places = by_class(self._scores(X, offset)).argmax(axis=1)
+        return self.classes_[places]
 
-    def predict(self, X: Any) -> np.ndarray:
-        X = self._read_columns(X)
-        checks.check_finite(X, "X")
-        return X @ self.coef_ + self.intercept_
+    @available_if(lambda self: isinstance(self._loss(), Logistic | Multinomial))
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The probability of each class."""
+        scores = self._scores(X, offset)
+        return softmax(by_class(scores / 2) if scores.shape[1] == 1 else scores, axis=1)

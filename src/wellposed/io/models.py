@@ -13,6 +13,7 @@ from sklearn import model_selection
 from sklearn.utils.validation import check_is_fitted
 
 import wellposed
+from wellposed.estimators.kernel_functions import KernelFunction
 from wellposed.io.atomic import replacing
 from wellposed.signature.companions import Companions
 from wellposed.signature.covariates import Covariate
@@ -26,12 +27,13 @@ def _storable_classes() -> dict[str, type]:
     """The only classes that a file may name."""
     public = [getattr(wellposed, name) for name in wellposed.__all__]
     public += [getattr(wellposed.penalties, name) for name in wellposed.penalties.__all__]
+    public += [getattr(wellposed.losses, name) for name in wellposed.losses.__all__]
     splitters = [
         getattr(model_selection, name)
         for name in dir(model_selection)
         if name.endswith(("Fold", "Split", "Out"))
     ]
-    kinds = [*public, *splitters, Companions, Covariate, Curve]
+    kinds = [*public, *splitters, Companions, Covariate, Curve, KernelFunction]
     return {kind.__name__: kind for kind in kinds if inspect.isclass(kind)}
 
 

@@ -1,14 +1,14 @@
 """Optimality conditions and the duality gap of the elastic net on a working set.
 
-Every kernel solves `|y - X b|^2 / 2 + l1 * sum(weights * |b|) + l2 * |b|^2 / 2` within bounds.
-A *correlation* is `x_j . residual`: minus the derivative of the loss.
+Every kernel minimizes `loss + l1 * sum(weights * |b|) + l2 * sum(ridges * b^2) / 2` within bounds.
+The *residual* is minus the loss's gradient in the predictions, and a *correlation* is its product
+with a column.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from wellposed.kernels.blas import dot
 from wellposed.kernels.compiler import jit
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -21,6 +21,21 @@ class Terms(NamedTuple):
     weights: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+    ridges: np.ndarray  # zero for an unpenalized column; the least-squares kernels need all ones
+
+
+class Losses(NamedTuple):
+    """The loss's side of the duality gap, with one entry for each solution.
+
+    Shrinking the dual point by a factor s opens a gap of at most
+    `mismatch + (1 - s)^order * value`. For squares this is exact with order 2. For any other
+    loss it holds with order 1, because that gap is convex in s and at most `value` at zero.
+    """
+
+    values: np.ndarray  # of a loss that is never negative
+    mismatches: np.ndarray  # zero if the dual point is the loss's own gradient
+    noises: np.ndarray  # rounding in the correlation of a unit column, beyond that of squares
+    order: int
 
 
 class Certificates(NamedTuple):
@@ -71,78 +86,93 @@ def rounding_noise(coef: np.ndarray, norms: np.ndarray, target_norm: float) -> f
 def _rescaled_gap(
     coef: np.ndarray,
     correlations: np.ndarray,
-    squares: float,
+    smooth_part: float,
+    order: int,
     terms: Terms,
     l1: float,
     l2: float,
     noise: float,
 ) -> float:
-    """The gap at the residual, shrunk until feasible. The L2 term counts as extra rows of X."""
+    """The gap at the residual, shrunk until feasible. The L2 term counts as part of the loss."""
     pulls = np.empty(len(coef))
     scale = 1.0
     for j in range(len(coef)):
         b, low, high, threshold = coef[j], terms.lower[j], terms.upper[j], l1 * terms.weights[j]
-        pull = correlations[j] - l2 * b
-        excused = noise * terms.norms[j]
-        pulls[j] = pull = pull - min(
-            max(violation(b, pull, threshold, low, high), -excused), excused
-        )
+        pull, excused = correlations[j] - l2 * terms.ridges[j] * b, noise * terms.norms[j]
+        pull -= min(max(violation(b, pull, threshold, low, high), -excused), excused)
+        pulls[j] = pull
         if (pull > threshold and b < high) or (pull < -threshold and b > low):
             scale = min(scale, threshold / abs(pull) * (1 - 4 * EPSILON))
-    gap = (1 - scale) ** 2 * squares / 2
+    gap = (1 - scale) * (1 - scale if order == 2 else 1.0) * smooth_part
     for j in range(len(coef)):
         b, low, high, threshold = coef[j], terms.lower[j], terms.upper[j], l1 * terms.weights[j]
-        gain = 0.0
+        gain, pull = 0.0, scale * pulls[j]
         for corner in (low, min(max(0.0, low), high), high):
             if abs(corner) < np.inf:
-                gain = max(
-                    gain, scale * pulls[j] * (corner - b) - threshold * (abs(corner) - abs(b))
-                )
+                gain = max(gain, pull * (corner - b) - threshold * (abs(corner) - abs(b)))
         gap += gain
     return gap
+
+
+@jit
+def _ridge_gap(coef: np.ndarray, correlations: np.ndarray, terms: Terms, l1: float, l2: float, noise: float) -> float:
+    """The gap at the residual itself, which an L2 term makes feasible."""
+    gap = 0.0
+    for j in range(len(coef)):
+        b, g, threshold, ridge = coef[j], correlations[j], l1 * terms.weights[j], l2 * terms.ridges[j]
+        if ridge > 0:
+            best = shrink(g, threshold, ridge, terms.lower[j], terms.upper[j])
+            gap += max((g - ridge * (best + b) / 2) * (best - b) - threshold * (abs(best) - abs(b)), 0.0)
+        elif abs(violation(b, g, threshold, terms.lower[j], terms.upper[j])) > noise * terms.norms[j]:
+            return np.inf
+    return gap
+
+
+@jit
+def penalty_parts(coef: np.ndarray, terms: Terms, l1: float, l2: float) -> tuple[float, float]:
+    """The L1 term and the L2 term."""
+    absolute = squares = 0.0
+    for j in range(len(coef)):
+        absolute += terms.weights[j] * abs(coef[j])
+        squares += terms.ridges[j] * coef[j] ** 2
+    return l1 * absolute, l2 * squares / 2
 
 
 @jit
 def certify(
     coefs: np.ndarray,
     correlations: np.ndarray,
-    residual_squares: np.ndarray,
+    losses: Losses,
     terms: Terms,
     l1s: np.ndarray,
     l2s: np.ndarray,
-    target_norm: float,
+    null_loss: float,
     tol: float,
 ) -> Certificates:
     """One certificate for each row of `coefs`."""
-    polished = np.empty(len(coefs), np.bool_)
-    objectives, gaps, noises = np.empty(len(coefs)), np.empty(len(coefs)), np.empty(len(coefs))
-    for t in range(len(coefs)):
-        coef, l1, l2 = coefs[t], l1s[t], l2s[t]
-        squares = residual_squares[t] + l2 * dot(coef, coef, len(coef))
-        objective = squares / 2
-        smooth_gap = 0.0 if l2 > 0 else np.inf  # with an L2 term the residual itself is feasible
-        for j in range(len(coef)):
-            b, g, threshold = coef[j], correlations[t, j], l1 * terms.weights[j]
-            objective += threshold * abs(b)
-            if l2 > 0:
-                best = shrink(g, threshold, l2, terms.lower[j], terms.upper[j])
-                gain = (g - l2 * (best + b) / 2) * (best - b) - threshold * (abs(best) - abs(b))
-                smooth_gap += max(gain, 0.0)
-        unit = max(target_norm**2 / 2, objective, 1e-300)
-        noises[t] = rounding_noise(coef, terms.norms, max(target_norm, np.sqrt(squares)))
-        gap = _rescaled_gap(coef, correlations[t], squares, terms, l1, l2, 0.0)
-        if not gap <= tol * unit:
+    count, order = len(coefs), losses.order
+    objectives, gaps, noises = np.empty(count), np.empty(count), np.empty(count)
+    polished = np.empty(count, np.bool_)
+    for t in range(count):
+        coef, pulls, l1, l2 = coefs[t], correlations[t], l1s[t], l2s[t]
+        absolute, squares = penalty_parts(coef, terms, l1, l2)
+        smooth = losses.values[t] + squares
+        objectives[t] = smooth + absolute
+        unit = max(null_loss, objectives[t], 1e-300)
+        noise = losses.noises[t]
+        if order == 2:
+            noise = max(noise, rounding_noise(coef, terms.norms, np.sqrt(2 * max(null_loss, smooth))))
+        allowed = tol * unit - losses.mismatches[t]
+        gap = _rescaled_gap(coef, pulls, smooth, order, terms, l1, l2, 0.0)
+        if not gap <= allowed:
             # An unpenalized column needs a correlation of exactly zero, which floats cannot give.
-            gap = min(gap, _rescaled_gap(coef, correlations[t], squares, terms, l1, l2, noises[t]))
-        polished[t] = gap <= tol * unit
-        if not polished[t] and smooth_gap <= tol * unit:
-            slack = tol / 100 * target_norm
-            polished[t] = (
-                _rescaled_gap(coef, correlations[t], squares, terms, l1, l2, slack)
-                <= tol / 10 * unit
-            )
-        objectives[t], gaps[t] = (
-            objective,
-            min(gap, smooth_gap) / unit if objective < np.inf else np.inf,
-        )
+            gap = min(gap, _rescaled_gap(coef, pulls, smooth, order, terms, l1, l2, noise))
+        polished[t] = gap <= allowed
+        if l2 > 0:
+            gap = min(gap, _ridge_gap(coef, pulls, terms, l1, l2, noise))
+        if gap <= allowed and not polished[t]:
+            slack = tol / 100 * np.sqrt(2 * null_loss)
+            polished[t] = _rescaled_gap(coef, pulls, smooth, order, terms, l1, l2, slack) <= allowed / 10
+        gaps[t] = (gap + losses.mismatches[t]) / unit if objectives[t] < np.inf else np.inf
+        noises[t] = noise
     return Certificates(objectives, gaps, polished, noises)

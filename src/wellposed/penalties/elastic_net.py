@@ -29,6 +29,10 @@ class L1L2:
         check_length(self.weights, "weights", n_features, "feature")
         return self.weights
 
+    def strengths(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The factors of the L1 and the L2 term."""
+        return alphas * self.l1_ratio, alphas * (1 - self.l1_ratio)
+
     def value(self, coef: Any) -> float:
         """The penalty at these coefficients."""
         coef = np.asarray(coef, dtype=float)

@@ -4,10 +4,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-
-def by_class(scores: np.ndarray) -> np.ndarray:
-    """One score for each class on the last axis. Two classes come with a single score."""
-    return scores if scores.shape[-1] > 1 else np.concatenate([-scores, scores], axis=-1)
+from wellposed.estimators.targets import by_class
 
 
 def log_probabilities(scores: np.ndarray, slope: float, offsets: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from wellposed import checks
-from wellposed.estimators.base import missing_labels
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def _columns(table: Any) -> dict[str, np.ndarray]:
     for name in getattr(table, "columns", table):
         column = table[name]
         values = np.asarray(column, dtype=object)
-        missing = missing_labels(values)
+        missing = checks.missing_labels(values)
         declared = "categor" in str(getattr(column, "dtype", "")).lower()
         if declared or any(isinstance(value, str) for value in values[~missing]):
             columns[str(name)] = np.where(missing, "", values).astype(str)

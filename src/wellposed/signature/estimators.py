@@ -21,12 +21,13 @@ from wellposed.estimators.base import (
     read_groups,
     read_numbers,
 )
+from wellposed.estimators.targets import by_class, class_targets
 from wellposed.signature import calibration
 from wellposed.signature.companions import companions
 from wellposed.signature.covariates import describe, encode
 from wellposed.signature.preprocessing import preprocess
 from wellposed.signature.stages import Selection, Settings, select
-from wellposed.signature.training import Data, class_targets
+from wellposed.signature.training import Data
 from wellposed.tuning.folds import Sampling
 
 MUS = (0.0, 0.1, 0.3, 1.0, 3.0)
@@ -64,9 +65,7 @@ class Signature(SelectorMixin, Estimator):
         cv: Any = 5,
         random_state: Any = 0,
     ) -> None:
-        self.mus, self.tau, self.ridge, self.default_mu = mus, tau, ridge, default_mu
-        self.strict, self.preprocess, self.standardize = strict, preprocess, standardize
-        self.cv, self.random_state = cv, random_state
+        self._keep_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -317,7 +316,7 @@ class SignatureClassifier(ClassifierMixin, Signature):
 
     def predict(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
         """The class of the highest score. Scores treat all classes as equally common."""
-        places = calibration.by_class(self.scores(X, mu, covariates)).argmax(axis=1)
+        places = by_class(self.scores(X, mu, covariates)).argmax(axis=1)
         return self.classes_[places]
 
     def predict_proba(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:

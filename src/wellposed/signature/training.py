@@ -10,7 +10,8 @@ from wellposed.designs.adjusted import Adjusted
 from wellposed.kernels.ridge import refit
 from wellposed.solvers.grid import alpha_max
 from wellposed.solvers.path import PathSolver
-from wellposed.solvers.problem import Point, Problem
+from wellposed.solvers.points import Point
+from wellposed.solvers.problem import Problem, Statement
 from wellposed.tuning.folds import Sampling
 
 
@@ -46,12 +47,6 @@ class Data:
         )
 
 
-def class_targets(classes: np.ndarray, count: int) -> np.ndarray:
-    """Two classes need one output, and more need one each."""
-    outputs = np.arange(count) if count > 2 else np.array([1])
-    return np.where(classes == outputs[:, None], 1.0, -1.0)
-
-
 class Training:
     """Imputation, centring, scaling and class weights all come from `rows` alone.
 
@@ -64,8 +59,8 @@ class Training:
         self.view: View = (
             Adjusted(self.plain, data.covariates) if data.covariates.size else self.plain
         )
-        self.problems = [Problem(self.view, y) for y in data.targets]
-        self.target_means = np.array([problem.target_mean for problem in self.problems])
+        self.problems = [Problem(self.view, Statement(y)) for y in data.targets]
+        self.target_means = np.array([problem.null.intercepts[0] for problem in self.problems])
         self._solvers = [PathSolver(problem) for problem in self.problems]
 
     @cached_property
@@ -83,7 +78,7 @@ class Training:
         A ridge is relative to the mean variance of its support, which standardizing makes one.
         """
         variances = supports @ self.view.norms[columns] ** 2 / np.maximum(supports.sum(axis=1), 1)
-        targets = np.array([problem.target for problem in self.problems])
+        targets = np.array([problem.null.residual for problem in self.problems])
         return refit(self.view.gather(columns), targets, supports, np.outer(variances, ridges))
 
     def effects(self, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
@@ -104,9 +99,9 @@ class Training:
 
 def supports_of(paths: list[list[Point]]) -> tuple[np.ndarray, np.ndarray]:
     """The columns that any point uses, and for each step a mask of those used by any output."""
-    columns = np.unique(np.concatenate([point.columns for path in paths for point in path]))
+    columns = np.unique(np.concatenate([point.variables for path in paths for point in path]))
     supports = np.zeros((len(paths[0]), len(columns)), bool)
     for path in paths:
         for support, point in zip(supports, path):
-            support[columns.searchsorted(point.columns)] = True
+            support[columns.searchsorted(point.variables)] = True
     return columns, supports

@@ -1,5 +1,7 @@
 """Where a path starts: the smallest alpha at which no penalized coefficient has moved."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from wellposed.solvers.path import PathSolver
@@ -12,55 +14,54 @@ _LEAST_L1_RATIO = 1e-3  # ridge never empties the model, so its grid starts as i
 def alpha_max(problem: Problem, l1_ratio: float, n_points: int = 1) -> float:
     """Zero if the model is empty at every alpha. `n_points` is the length of the coming path."""
     ratio = l1_ratio or _LEAST_L1_RATIO
-    if (problem.terms.weights == 0).any() or len(problem.rest.columns):
+    if (problem.terms.weights == 0).any() or len(problem.rest.variables):
         alpha = _beside_free_columns(problem, ratio, 1 - l1_ratio)
     else:
         alpha = _strongest_pull(problem, n_points) / ratio
-    return alpha * (1 + 1e-12)  # rounding must not let a coefficient in
+    return alpha * (1 + (1e-12 if problem.is_least_squares else 1e-9))  # rounding must not let a coefficient in
 
 
 def _strongest_pull(problem: Problem, n_points: int) -> float:
-    columns = np.arange(problem.view.shape[1])
-    if is_tall(problem.view, n_points):
-        correlations = problem.target_correlations
+    variables = np.arange(len(problem.terms.norms))
+    if is_tall(problem, n_points):
+        correlations = problem.null_correlations
     else:
-        (values,), _, error = problem.target_cosines
-        (up, down), cosines = problem.gains, values[: len(columns)]
+        (values,), _, error = problem.null_cosines
+        (up, down), cosines = problem.gains, values[: len(variables)]
         estimates, margins = np.maximum(cosines * up, -cosines * down), error * np.maximum(up, down)
-        columns = np.flatnonzero(estimates + margins >= (estimates - margins).max())
-        correlations = problem.correlate(columns, problem.target[None])[0]
-    return float((problem.outward(columns, correlations) / problem.terms.weights[columns]).max())
+        variables = np.flatnonzero(estimates + margins >= (estimates - margins).max())
+        correlations = problem.correlate(variables, problem.null.residual[None])[0]
+    return float((problem.outward(variables, correlations) / problem.terms.weights[variables]).max())
 
 
 def _beside_free_columns(problem: Problem, l1_ratio: float, l2_ratio: float) -> float:
     """Columns free of the L1 term are fitted first, under the L2 term of the alpha in question."""
     from scipy.optimize import brentq
 
-    view, (norms, weights, lower, upper) = problem.view, problem.terms
-    held, rest = np.flatnonzero(weights > 0), np.clip(0.0, lower, upper)
+    view, (norms, weights, lower, upper, ridges) = problem.view, problem.terms
+    held, rest, p = np.flatnonzero(weights > 0), np.clip(0.0, lower, upper), view.shape[1]
     if len(held) == 0:
         return 0.0
-    bounds = (np.where(weights > 0, rest, side) / view.scales for side in (lower, upper))
-    restricted = Problem(view, problem.y, weights, (next(bounds), next(bounds)), problem.tol)
-    solver = PathSolver(restricted)
+    low, high = (np.where(weights > 0, rest, side)[:p] / view.scales for side in (lower, upper))
+    solver = PathSolver(Problem(view, replace(problem.statement, bounds=(low, high))))
+    null_length = np.linalg.norm(problem.null.residual)
 
     def needed(alpha: float) -> float:
-        (point,) = solver.solve(np.zeros(1), np.array([alpha * l2_ratio]))
-        fit = view.predict(view.rows, point.columns, point.values[None])[0] * view.root_weights
-        pulls = view.correlate(problem.target - fit)[held]
-        pulls[np.abs(pulls) <= 1e-13 * norms[held] * problem.target_norm] = 0.0
+        pulls = problem.matrix.correlate(solver.residual_at(0.0, alpha * l2_ratio))[held]
+        pulls[np.abs(pulls) <= 1e-12 * norms[held] * null_length] = 0.0
         resistance = l1_ratio * weights[held] + l2_ratio * np.abs(rest[held])
         return float((problem.outward(held, pulls) / resistance).max())
 
-    if l2_ratio == 0:
+    if l2_ratio == 0 or not ridges[weights == 0].any():
         return needed(0.0)
-    longest_residual = problem.target_norm + np.abs(rest) @ norms
-    high = 2 * longest_residual * (norms[held] / weights[held]).max() / l1_ratio
-    for _ in range(30 if high > 0 else 0):
-        if needed(high / 2) > high / 2:
-            return brentq(lambda alpha: needed(alpha) - alpha, high / 2, high, xtol=1e-13 * high)
-        high /= 2
-    return high
+    top = 2 * (null_length + np.abs(rest) @ norms) * (norms[held] / weights[held]).max() / l1_ratio
+    while needed(top) > top:
+        top *= 2
+    for _ in range(30 if top > 0 else 0):
+        if needed(top / 2) > top / 2:
+            return brentq(lambda alpha: needed(alpha) - alpha, top / 2, top, xtol=1e-13 * top)
+        top /= 2
+    return top
 
 
 def geometric_grid(top: float, count: int, min_ratio: float) -> np.ndarray:

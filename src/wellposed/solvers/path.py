@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wellposed.designs.sparse import SparseView
 from wellposed.kernels.screening import Seen, forecast, screen
-from wellposed.solvers.problem import Point, Problem, leading, points_of
+from wellposed.solvers.least_squares import DenseSet, SparseSet
+from wellposed.solvers.points import Point, leading, points_of
+from wellposed.solvers.problem import Problem, warn_of_gaps
+from wellposed.solvers.smooth import SmoothSet, check_attained
 from wellposed.solvers.tall import is_tall, solve_tall
-from wellposed.solvers.working_set import working_set
+from wellposed.solvers.working_set import Attempt, WorkingSet
 
 
 class _Pace(NamedTuple):
@@ -23,49 +27,63 @@ _LEAST_INTAKE = 64  # columns admitted at once; more as the support grows
 _RETRIES = 3
 
 
+def _working_set(problem: Problem) -> WorkingSet:
+    if not problem.is_least_squares:
+        return SmoothSet(problem)
+    view = problem.view
+    return SparseSet(problem, view) if isinstance(view, SparseView) else DenseSet(problem)
+
+
 class PathSolver:
     """Solves one problem for penalty after penalty, each from the solution before it."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.working = problem, working_set(problem)
-        self._start: Point | None = problem.rest
+    def __init__(self, problem: Problem, start: Point | None = None) -> None:
+        self.problem = problem
+        self._start: Point | None = start or problem.rest
+        self.working: WorkingSet
         self._older: Seen
         self._newer: Seen
 
     def solve(self, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
         """One certified point for each pair of penalties. It is fastest when l1 decreases."""
-        points: list[Point] = []
-        if self._start is not None and is_tall(self.problem.view, len(l1s)):
-            points = solve_tall(self.problem, self._start, l1s, l2s)
+        problem, points = self.problem, []
+        if self._start is not None and is_tall(problem, len(l1s)):
+            problem.rounds += 1
+            points = solve_tall(problem, self._start, l1s, l2s)
             self._start = points[-1] if points else self._start
         if len(points) < len(l1s):
             points += self._solve_screened(l1s[len(points) :], l2s[len(points) :])
-        self.problem.warn_if_unconverged(points)
+        check_attained(problem, points[-1], l1s[-1], l2s[-1])
+        remedy = f"Raise max_iter (now {problem.max_iter}); if that changes nothing, X is too ill-conditioned for so small a penalty."
+        warn_of_gaps([point.gap for point in points], problem.tol, remedy)
         return points
+
+    def residual_at(self, l1: float, l2: float) -> np.ndarray:
+        """The residual of one more solution."""
+        (point,) = self._solve_screened(np.array([l1]), np.array([l2]))
+        check_attained(self.problem, point, l1, l2)
+        return self.working.residual
 
     @property
     def _pace(self) -> _Pace:
         # Each point of a batch also costs a pass over all columns, so a wide X stays bold.
-        m, p = len(self.working.columns), len(self.working.inside)
+        m, p = len(self.working.variables), len(self.working.inside)
         return _THRIFTY if m > max(_THRIFTY_FROM, p / 20) else _BOLD
 
     def _begin(self, start: Point) -> None:
-        working = self.working
-        if len(start.columns):
-            working.admit(start.columns, np.empty(0, np.int64))
-            working.coef[:] = start.values
-            working.residual = working.residuals(working.coef[None])[0]
-            cosines = self.problem.view.cosines(working.residual[None])
+        problem, self.working = self.problem, _working_set(self.problem)
+        if len(start.variables):
+            self.working.begin(start)
+            cosines = problem.matrix.cosines(self.working.residual[None])
         else:
-            cosines = self.problem.target_cosines
+            cosines = problem.null_cosines
         self._older = self._newer = Seen(cosines.values[0], cosines.lengths[0], np.inf)
         self._start = None
 
     def _solve_screened(self, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
         if self._start is not None:
             self._begin(self._start)
-        problem, working = self.problem, self.working
-        points: list[Point] = []
+        working, points = self.working, list[Point]()
         violators, failures, advanced = np.empty(0, np.int64), 0, True
         support = int(np.count_nonzero(working.coef))
         while (done := len(points)) < len(l1s):
@@ -73,30 +91,22 @@ class PathSolver:
             near = (l1s[ahead] >= _BATCH_SPAN * l1s[done]) & (_BATCH_SPAN * l2s[ahead] <= l2s[done])
             batch = slice(done, done + leading(near))
             l1, l2 = l1s[batch], l2s[batch]
-            self._admit(
-                l1[-1], violators, max(_LEAST_INTAKE, support + min(support, 100)), evict=advanced
-            )
+            self._admit(l1[-1], violators, max(_LEAST_INTAKE, support + min(support, 100)), advanced)
 
-            coefs = working.solve(l1, l2, retry=failures > 0)
-            residuals = working.residuals(coefs)
-            squares = np.einsum("ij,ij->i", residuals, residuals)
-            objectives, gaps, polished, noises = problem.certify(
-                working.terms, coefs, working.correlate(residuals), squares, l1, l2
-            )
-            solved = leading(polished | (gaps <= problem.tol) & (failures > 1))
-            cleared, violators = self._clear(residuals, l1, noises)
+            self.problem.rounds += 1
+            attempt = working.attempt(l1, l2, retry=failures > 0)
+            coefs, intercepts, residuals, _, certificates = attempt
+            passed = certificates.gaps <= self.problem.tol
+            solved = leading(passed if failures > 1 else certificates.polished)
+            cleared, violators = self._clear(residuals, l1, certificates.noises)
             good = min(solved, cleared)
 
-            points += points_of(working.columns, coefs[:good], objectives, gaps)
-            resume = min(good, len(l1) - 1)
-            if resume < solved or objectives[resume] <= working.objective(
-                l1[resume], l2[resume]
-            ) * (1 + 1e-12):
-                working.coef, working.residual = coefs[resume].copy(), residuals[resume]
+            points += points_of(working.variables, coefs[:good], intercepts, certificates)
+            working.adopt(attempt, min(good, len(l1) - 1))
             advanced, support = good > 0, int(np.count_nonzero(coefs[-1]))
             failures = (0 if advanced else failures) + (solved == good < len(l1))
             if failures > _RETRIES:
-                points.append(self._give_up(l1[:1], l2[:1]))
+                points.append(self._give_up(attempt, l1, l2))
                 failures = 0
         return points
 
@@ -116,7 +126,7 @@ class PathSolver:
             new = new[scores[new].argpartition(-intake)[-intake:]]
         if len(new):
             # Without progress nothing leaves, so the set grows until the point is solved.
-            scores = scores[working.columns]
+            scores = scores[working.variables]
             spare = ((working.coef == 0) & (scores <= (least if evict else -1))).nonzero()[0]
             working.admit(new, spare[scores[spare].argsort()])
 
@@ -128,7 +138,7 @@ class PathSolver:
         Also returns the violators of the first residual that is not clear, worst first.
         """
         problem = self.problem
-        values, lengths, error = problem.view.cosines(residuals)
+        values, lengths, error = problem.matrix.cosines(residuals)
         older = Seen(values[0], lengths[0], l1s[0]) if len(l1s) > 1 else self._newer
         self._older, self._newer = older, Seen(values[-1], lengths[-1], l1s[-1])
 
@@ -147,14 +157,12 @@ class PathSolver:
                 cleared, violators, excess = first, doubtful[violating], over[first, violating]
         return cleared, violators[np.argsort(-excess)]
 
-    def _give_up(self, l1: np.ndarray, l2: np.ndarray) -> Point:
-        """The current coefficients, with their gap over all columns."""
-        problem, working = self.problem, self.working
-        residual, coefs = working.residual, np.zeros((1, len(working.inside)))
-        coefs[0, working.columns] = working.coef
-        correlations, squares = (
-            problem.view.correlate(residual)[None],
-            np.array([residual @ residual]),
-        )
-        objectives, gaps, *_ = problem.certify(problem.terms, coefs, correlations, squares, l1, l2)
-        return points_of(working.columns, working.coef[None], objectives, gaps)[0]
+    def _give_up(self, attempt: Attempt, l1: np.ndarray, l2: np.ndarray) -> Point:
+        """The one solution of this attempt, with its gap over all variables."""
+        problem, variables = self.problem, self.working.variables
+        coefs = np.zeros((1, len(self.working.inside)))
+        coefs[:, variables] = attempt.coefs
+        correlations = problem.matrix.correlate(attempt.residuals[0])[None]
+        overall = problem.certify(problem.terms, coefs, correlations, attempt.losses, l1, l2)
+        overall.gaps[0] = max(overall.gaps[0], attempt.certificates.gaps[0])  # that has the intercepts
+        return points_of(variables, attempt.coefs, attempt.intercepts, overall)[0]

@@ -1,16 +1,20 @@
-"""A least-squares elastic-net problem in a view's units, and its solutions."""
+"""A penalized problem in a view's units, and its solutions."""
 
 import warnings
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wellposed.designs import View
 from wellposed.designs.base import Cosines
+from wellposed.designs.stacked import Stacked
 from wellposed.kernels.blas import inner_products
-from wellposed.kernels.optimality import Certificates, Terms, certify
+from wellposed.kernels.optimality import Certificates, Losses, Terms, certify
 from wellposed.kernels.screening import Gains
+from wellposed.losses import Loss, Squared
+from wellposed.solvers.points import Point, stack
 
 TOL = 1e-9
 MAX_ITER = 10_000
@@ -19,151 +23,150 @@ _LEAST_WEIGHT = 1e-100  # stands for zero where a weight divides
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit stopped with its duality gap above the tolerance."""
+    """A fit stopped before it had reached its goal."""
 
 
-class Point(NamedTuple):
-    """The nonzero coefficients of one solution, in order of column, and its certificate."""
+@dataclass(frozen=True)
+class Statement:
+    """A problem apart from X, in the user's units and with an entry for every row of the design."""
 
-    columns: np.ndarray
-    values: np.ndarray
-    objective: float
-    gap: float
+    y: np.ndarray
+    loss: Loss = field(default_factory=Squared)
+    offset: np.ndarray | None = None  # outputs by samples
+    weights: np.ndarray | None = None  # of the L1 term
+    unpenalized: np.ndarray | None = None  # a mask of the features that have no L2 term either
+    bounds: tuple[np.ndarray, np.ndarray] | None = None
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+
+    def of_columns(self, columns: np.ndarray) -> "Statement":
+        weights, unpenalized = (None if each is None else each[columns] for each in (self.weights, self.unpenalized))
+        bounds = self.bounds and (self.bounds[0][columns], self.bounds[1][columns])
+        return replace(self, weights=weights, unpenalized=unpenalized, bounds=bounds)
+
+
+class Null(NamedTuple):
+    """The empty model."""
+
+    residual: np.ndarray
+    loss: float
+    intercepts: np.ndarray
 
 
 class Problem:
-    """`|target - view @ b|^2 / 2 + l1 * sum(weights * |b|) + l2 * |b|^2 / 2`, within bounds.
+    """`loss + l1 * sum(weights * |b|) + l2 * |b|^2 / 2` on a view, within bounds.
 
-    `y` and `bounds` come in the user's units.
+    A *variable* is one column acting on one output, numbered as in `Stacked`.
     """
 
-    def __init__(
-        self,
-        view: View,
-        y: np.ndarray,
-        weights: np.ndarray | None = None,
-        bounds: tuple[np.ndarray, np.ndarray] | None = None,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-    ) -> None:
-        self.view, self.y, self.bounds, self.tol, self.max_iter = view, y, bounds, tol, max_iter
-        self.target, self.target_mean = view.transform_target(y)
-        self.target_norm = float(np.linalg.norm(self.target))
-        p = view.shape[1]
-        self.weights = weights
-        if bounds is None:
-            lower, upper = _constant(p, -np.inf), _constant(p, np.inf)
-        else:
+    def __init__(self, view: View, statement: Statement) -> None:
+        self.view, self.statement = view, statement
+        self.tol, self.max_iter = statement.tol, statement.max_iter
+        self.rounds = 0  # of solving on a working set, so far
+        self.outputs = statement.loss.n_outputs(statement.y)
+        self.matrix = view if self.outputs == 1 else Stacked(view, self.outputs)
+        self.is_least_squares = isinstance(statement.loss, Squared) and statement.unpenalized is None
+
+        p, weights, bounds = view.shape[1], statement.weights, statement.bounds
+        lower, upper, ridges = _constant(p, -np.inf), _constant(p, np.inf), _constant(p, 1.0)
+        if bounds is not None:
             lower, upper = bounds[0] * view.scales, bounds[1] * view.scales
         if weights is None:
-            weights = _constant(p, 1.0)
+            weights = ridges
         elif (excluded := np.isinf(weights)).any():
             lower, upper = np.where(excluded, 0.0, lower), np.where(excluded, 0.0, upper)
             weights = np.where(excluded, 1.0, weights)
-        self.terms = Terms(view.norms, weights, lower, upper)
+        if statement.unpenalized is not None:
+            ridges = 1.0 - statement.unpenalized
+        self.terms = Terms(view.norms, weights, lower, upper, ridges)
+        if self.outputs > 1:
+            self.terms = Terms(*(np.tile(values, self.outputs) for values in self.terms))
 
-    def on(self, view: View) -> "Problem":
-        """The same problem on other rows."""
-        return Problem(view, self.y, self.weights, self.bounds, self.tol, self.max_iter)
+    @cached_property
+    def null(self) -> Null:
+        if not self.is_least_squares:
+            from wellposed.solvers.smooth import fit_null  # which imports this module
 
-    def terms_of(self, columns: np.ndarray) -> Terms:
-        return Terms(*(values[columns] for values in self.terms))
+            return fit_null(self)
+        y, offset = self.statement.y, self.statement.offset
+        target, mean = self.view.transform_target(y if offset is None else y - offset[0])
+        return Null(target, float(target @ target) / 2, np.array([mean]))
+
+    def terms_of(self, variables: np.ndarray) -> Terms:
+        return Terms(*(values[variables] for values in self.terms))
 
     @cached_property
     def rest(self) -> Point:
         """The feasible coefficients nearest to zero."""
         lower, upper = self.terms.lower, self.terms.upper
-        columns = np.flatnonzero((lower > 0) | (upper < 0) if self.bounds else [])
-        return Point(columns, np.clip(0.0, lower[columns], upper[columns]), np.nan, np.nan)
+        moved = np.flatnonzero((lower > 0) | (upper < 0) if self.statement.bounds else [])
+        return Point(moved, np.clip(0.0, lower[moved], upper[moved]), self.null.intercepts)
 
     @cached_property
     def gains(self) -> Gains:
-        """Each column's reach over its weight: see `kernels.screening`."""
-        norms, weights, lower, upper = self.terms
-        gain = np.where(norms > 0, self.view.reach, 0.0)
-        if self.weights is None and self.bounds is None:
+        """Each variable's reach over its weight: see `kernels.screening`."""
+        norms, weights, lower, upper, _ = self.terms
+        gain = np.where(norms > 0, self.matrix.reach, 0.0)
+        if self.statement.weights is None and self.statement.bounds is None:
             return gain, gain
         gain /= np.maximum(weights, _LEAST_WEIGHT)
         return gain * (upper > 0), gain * (lower < 0)
 
     @cached_property
-    def target_cosines(self) -> Cosines:
-        return self.view.cosines(self.target[None])
+    def null_cosines(self) -> Cosines:
+        return self.matrix.cosines(self.null.residual[None])
 
     @cached_property
-    def target_correlations(self) -> np.ndarray:
-        return self.view.correlate(self.target)
+    def null_correlations(self) -> np.ndarray:
+        return self.matrix.correlate(self.null.residual)
 
-    def correlate(self, columns: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        """The exact correlations of these columns, one row for each residual."""
-        view = self.view
-        if len(columns) * view.shape[0] > _LARGEST_GATHER:
-            return np.array([view.correlate(residual)[columns] for residual in residuals])
-        return inner_products(residuals, view.gather(columns))
+    def correlate(self, variables: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """The exact correlations of these variables, one row for each residual."""
+        (n, p), count = self.view.shape, len(variables)
+        if count * n > _LARGEST_GATHER:
+            return np.array([self.matrix.correlate(residual)[variables] for residual in residuals])
+        products = inner_products(residuals.reshape(-1, n), self.view.gather(variables % p))
+        return products.reshape(-1, self.outputs, count)[:, variables // p, np.arange(count)]
 
-    def outward(self, columns: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    def outward(self, variables: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         """The size of each pull on a resting coefficient, or zero where a bound blocks it."""
-        norms, _, lower, upper = self.terms_of(columns)
+        norms, _, lower, upper, _ = self.terms_of(variables)
         rest = np.clip(0.0, lower, upper)
         up, down = (rest >= 0) & (rest < upper), (rest <= 0) & (rest > lower)
         return np.maximum(pulls * up, -pulls * down) * (norms > 0)
 
     def certify(
-        self,
-        terms: Terms,
-        coefs: np.ndarray,
-        correlations: np.ndarray,
-        squares: np.ndarray,
-        l1s: np.ndarray,
-        l2s: np.ndarray,
+        self, terms: Terms, coefs: np.ndarray, correlations: np.ndarray, losses: Losses, l1s: np.ndarray, l2s: np.ndarray
     ) -> Certificates:
-        """Certificates that hold if no column outside `terms` is a violator."""
-        return certify(coefs, correlations, squares, terms, l1s, l2s, self.target_norm, self.tol)
+        """Certificates that hold if no variable outside `terms` is a violator."""
+        return certify(coefs, correlations, losses, terms, l1s, l2s, self.null.loss, self.tol)
 
-    def warn_if_unconverged(self, points: list[Point]) -> None:
-        gaps = [point.gap for point in points if not point.gap <= self.tol]
-        if gaps:
-            warnings.warn(
-                f"{len(gaps)} of {len(points)} fits stopped with a relative duality gap of up to "
-                f"{max(gaps):.2g}, above tol={self.tol:.2g}. Raise max_iter (now {self.max_iter}); "
-                "if that changes nothing, X is too ill-conditioned for so small a penalty.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+    def scores(self, points: list[Point], rows: np.ndarray) -> np.ndarray:
+        """By point, output and row of the design."""
+        columns, coefs = stack(points, self.view.shape[1])
+        scores = self.view.predict(rows, columns, coefs.reshape(len(points) * self.outputs, -1))
+        scores = scores.reshape(len(points), self.outputs, -1)
+        scores += np.array([point.intercepts for point in points])[:, :, None]
+        return scores if self.statement.offset is None else scores + self.statement.offset[:, rows]
+
+
+def square_losses(squares: np.ndarray) -> Losses:
+    """From the squared lengths of residuals."""
+    zeros = np.zeros(len(squares))
+    return Losses(squares / 2, zeros, zeros, 2)
+
+
+def warn_of_gaps(gaps: Any, tol: float, remedy: str) -> None:
+    if wide := [gap for gap in gaps if not gap <= tol]:
+        warnings.warn(
+            f"{len(wide)} of {len(gaps)} fits stopped with a relative duality gap of up to "
+            f"{max(wide):.2g}, above tol={tol:.2g}. {remedy}",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
 
 
 @lru_cache(maxsize=3)
 def _constant(size: int, value: float) -> np.ndarray:
     """Shared by all the folds of a study, and never written to."""
     return np.full(size, value)
-
-
-def leading(flags: np.ndarray) -> int:
-    """How many flags are true before the first false one."""
-    return [*flags.tolist(), False].index(False)
-
-
-def points_of(
-    columns: np.ndarray, coefs: np.ndarray, objectives: np.ndarray, gaps: np.ndarray
-) -> list[Point]:
-    """One point for each row of `coefs`, a matrix over these columns."""
-    order = columns.argsort()
-    coefs = coefs[:, order]
-    rows, places = coefs.nonzero()
-    used, values = columns[order[places]], coefs[rows, places]
-    ends = rows.searchsorted(np.arange(len(coefs) + 1)).tolist()
-    return [
-        Point(used[start:end], values[start:end], objective, gap)
-        for start, end, objective, gap in zip(ends, ends[1:], objectives.tolist(), gaps.tolist())
-    ]
-
-
-def stack(points: list[Point]) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that any point uses, and a matrix over them with a row for each point."""
-    columns, places = np.unique(
-        np.concatenate([point.columns for point in points]), return_inverse=True
-    )
-    coefs = np.zeros((len(points), len(columns)))
-    rows = np.repeat(np.arange(len(points)), [len(point.columns) for point in points])
-    coefs[rows, places] = np.concatenate([point.values for point in points])
-    return columns, coefs

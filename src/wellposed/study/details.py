@@ -10,7 +10,7 @@ from wellposed.assessment.results import Assessment
 from wellposed.signature.estimators import Signature
 from wellposed.signature.training import Training
 from wellposed.solvers.grid import geometric_grid
-from wellposed.solvers.problem import stack
+from wellposed.solvers.points import stack
 from wellposed.study.cohort import Cohort
 
 _HEAT_MAP_FEATURES, _HEAT_MAP_SAMPLES, _PATH_LINES = 60, 300, 150
@@ -133,10 +133,10 @@ def _path(model: Signature, training: Training) -> dict[str, Any]:
     """Stage I's coefficients on all training samples, down to a little past the chosen tau."""
     taus = geometric_grid(model.tau_max_, 60, min(max(model.tau_ / model.tau_max_ / 2, 1e-4), 0.2))
     paths = [
-        stack(points) for points in training.solve(taus, np.full(len(taus), model.lists_[0].mu))
+        stack(points, model.n_features_in_) for points in training.solve(taus, np.full(len(taus), model.lists_[0].mu))
     ]
     columns = np.concatenate([columns for columns, _ in paths])
-    lines = np.vstack([coefs.T for _, coefs in paths]) * training.view.norms[columns, None]
+    lines = np.vstack([coefs[:, 0].T for _, coefs in paths]) * training.view.norms[columns, None]
     largest = np.argsort(-np.abs(lines).max(axis=1), kind="stable")[:_PATH_LINES]
     return {
         "taus": taus,

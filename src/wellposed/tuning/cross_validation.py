@@ -18,6 +18,10 @@ class Curve:
     errors: np.ndarray
     standard_errors: np.ndarray
 
+    @staticmethod
+    def joined(curves: "list[Curve]") -> "Curve":
+        return Curve(*map(np.concatenate, zip(*(vars(curve).values() for curve in curves))))
+
     @property
     def best(self) -> tuple[int, ...]:
         """The place of the least error. A tie goes to the strongest penalty."""
@@ -43,26 +47,31 @@ def cross_validate(
 ) -> Curve:
     """Average `held_out_errors(fold, grid)` over folds, each counting as its test samples' weight.
 
-    The geometric grid is extended, no further than `floor`, while its last point is the best and
-    is `margin` standard errors below the third point before it.
+    See `extend` for the rest.
     """
-    folds = [fold for fold in folds if weights[fold.test].any()]
     shares = np.array([weights[fold.test].sum() for fold in folds])
     shares /= shares.sum()
 
     def evaluate(values: np.ndarray) -> Curve:
         errors = np.stack([held_out_errors(fold, values) for fold in folds], axis=-1)
+        if np.isnan(errors).any():
+            raise ValueError("the score of a fold is NaN; use fewer folds or another scorer")
         means = errors @ shares
         spread = (errors - means[..., None]) ** 2 @ shares
         return Curve(values, means, np.sqrt(spread / max(len(folds) - 1, 1)))
 
+    return extend(evaluate, grid, floor, margin)
+
+
+def extend(evaluate: Callable[[np.ndarray], Curve], grid: np.ndarray, floor: float, margin: float = 0.0) -> Curve:
+    """The curve on a geometric grid, which grows toward `floor` while its last point is the best
+    and is `margin` standard errors below the third point before it."""
     curve = evaluate(grid)
     while _still_falling(curve, margin):
         beyond = curve.grid[-1] * (grid[1] / grid[0]) ** np.arange(1, len(grid) // 2 + 1)
-        if beyond[0] < floor:
+        if not beyond[0] >= floor:
             break
-        before, extra = curve.errors.min(), evaluate(beyond[beyond >= floor])
-        curve = Curve(*map(np.concatenate, zip(vars(curve).values(), vars(extra).values())))
+        before, curve = curve.errors.min(), Curve.joined([curve, evaluate(beyond[beyond >= floor])])
         if curve.errors.min() > before - _LEAST_GAIN * abs(before):
             break
     return curve

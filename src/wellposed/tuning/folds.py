@@ -45,13 +45,14 @@ class Sampling(NamedTuple):
         has_class[units, self.classes[rows]] = True
         return has_class
 
-    def folds(self, rows: np.ndarray, cv: Any, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, rows: np.ndarray, cv: Any, rng: np.random.Generator, weights: np.ndarray | None = None) -> list[Fold]:
         """Split these rows. `cv` is a number of folds, a scikit-learn splitter, or its splits.
 
-        A number is lowered to the size of the smallest class.
+        A number is lowered to the size of the smallest class. Rows of weight zero are left out.
         """
         if not isinstance(cv, numbers.Number | str | None):
-            return self._given_folds(rows, cv)
+            return self._given_folds(rows, cv, weights)
+        rows = rows if weights is None else rows[weights[rows] > 0]
         available, shortage = self.scarcest(rows)
         count = min(as_count(cv, "cv", 2), available)
         if count < 2:
@@ -65,13 +66,14 @@ class Sampling(NamedTuple):
         assigned = (np.argsort(order) % count)[units]
         return [Fold(rows[assigned != fold], rows[assigned == fold]) for fold in range(count)]
 
-    def _given_folds(self, rows: np.ndarray, cv: Any) -> list[Fold]:
+    def _given_folds(self, rows: np.ndarray, cv: Any, weights: np.ndarray | None) -> list[Fold]:
         if hasattr(cv, "split"):
             classes, groups = (None if each is None else each[rows] for each in self[:2])
             cv = cv.split(np.empty((len(rows), 1)), classes, groups)
         folds = [Fold(rows[train], rows[test]) for train, test in cv]
-        if not folds or any(len(fold.train) == 0 or len(fold.test) == 0 for fold in folds):
-            raise ValueError(
-                "cv must give at least one fold, with training and test samples in each"
-            )
+        if weights is not None:
+            folds = [Fold(*(part[weights[part] > 0] for part in fold)) for fold in folds]
+        folds = [fold for fold in folds if len(fold.test)]
+        if not folds or not all(len(fold.train) for fold in folds):
+            raise ValueError("cv must give at least one fold, with training and test samples in each")
         return folds

@@ -1,0 +1,46 @@
+"""Solutions as the solvers pass them on: sparse, and in a view's units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wellposed.kernels.optimality import Certificates
+
+
+class Point(NamedTuple):
+    """The nonzero coefficients of one solution, in order of variable, and its certificate."""
+
+    variables: np.ndarray
+    values: np.ndarray
+    intercepts: np.ndarray  # one for each output, at the means of the view
+    objective: float = np.nan
+    gap: float = np.nan
+
+
+def leading(flags: np.ndarray) -> int:
+    """How many flags are true before the first false one."""
+    return [*flags.tolist(), False].index(False)
+
+
+def points_of(variables: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray, certificates: Certificates) -> list[Point]:
+    """One point for each row of `coefs`, a matrix over these variables."""
+    order = variables.argsort()
+    coefs = coefs[:, order]
+    rows, places = coefs.nonzero()
+    used, values = variables[order[places]], coefs[rows, places]
+    ends = rows.searchsorted(np.arange(len(coefs) + 1)).tolist()
+    rest = zip(intercepts, certificates.objectives.tolist(), certificates.gaps.tolist())
+    return [Point(used[start:end], values[start:end], *each) for start, end, each in zip(ends, ends[1:], rest)]
+
+
+def stack(points: list[Point], n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that any point uses, and coefficients by point, output and such column."""
+    outputs, used = np.divmod(np.concatenate([point.variables for point in points]), n_features)
+    places = np.zeros(n_features, np.int64)
+    places[used] = 1
+    columns = places.nonzero()[0]
+    places[columns] = np.arange(len(columns))
+    coefs = np.zeros((len(points), len(points[0].intercepts), len(columns)))
+    rows = np.repeat(np.arange(len(points)), [len(point.values) for point in points])
+    coefs[rows, outputs, places[used]] = np.concatenate([point.values for point in points])
+    return columns, coefs

@@ -1,0 +1,90 @@
+"""What `solve` and `path` return, in the user's units."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wellposed.solvers.points import Point
+from wellposed.solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One fit. `gap` bounds its distance from the optimal objective, over the empty model's.
+
+    `status` is `"optimal"` if the gap is within the tolerance, and `"max_iter"` otherwise.
+    With several outputs, `coef` is features by outputs and `intercept` has one entry for each.
+    """
+
+    coef: np.ndarray
+    intercept: Any
+    objective: float
+    gap: float
+    status: str
+
+
+@dataclass(frozen=True)
+class Path:
+    """One fit for each alpha, so `path[i]` is a `Solution`.
+
+    Row i of `coefs`, a SciPy sparse array, is `path[i].coef`, flattened column by column.
+    """
+
+    alphas: np.ndarray
+    coefs: sparse.csr_array
+    intercepts: np.ndarray
+    objectives: np.ndarray
+    gaps: np.ndarray
+    statuses: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.alphas)
+
+    def __getitem__(self, index: int) -> Solution:
+        index = range(len(self))[index]
+        entries, coef = slice(*self.coefs.indptr[index : index + 2]), np.zeros(self.coefs.shape[1])
+        coef[self.coefs.indices[entries]] = self.coefs.data[entries]
+        return _solution(coef, self.intercepts[index], self.objectives[index], self.gaps[index], self.statuses[index])
+
+
+def _solution(coef: np.ndarray, intercept: Any, objective: float, gap: float, status: str) -> Solution:
+    if np.ndim(intercept):
+        return Solution(coef.reshape(len(intercept), -1).T, intercept, float(objective), float(gap), status)
+    return Solution(coef, float(intercept), float(objective), float(gap), status)
+
+
+def as_path(problems: list[Problem], alphas: np.ndarray, paths: list[list[Point]]) -> Path:
+    """The points of one problem, or of several on one view, whose outputs are then put side by side."""
+    parts = [_in_user_units(problem, points) for problem, points in zip(problems, paths)]
+    coefs = parts[0][0] if len(parts) == 1 else sparse.hstack([part[0] for part in parts], "csr")
+    intercepts = np.concatenate([part[1] for part in parts], axis=1)
+    objectives = np.array([sum(point.objective for point in each) for each in zip(*paths)])
+    gaps = [max(point.gap for point in each) for each in zip(*paths)]
+    statuses = tuple("optimal" if gap <= problems[0].tol else "max_iter" for gap in gaps)
+    intercepts = intercepts[:, 0] if intercepts.shape[1] == 1 else intercepts
+    return Path(alphas, coefs, intercepts, objectives, np.array(gaps), statuses)
+
+
+def _in_user_units(problem: Problem, points: list[Point]) -> tuple[sparse.csr_array, np.ndarray]:
+    view, count, width = problem.view, len(points), problem.outputs
+    variables = np.concatenate([point.variables for point in points])
+    scaled, sizes = np.concatenate([point.values for point in points]), [len(point.values) for point in points]
+    outputs, columns = np.divmod(variables, view.shape[1]) if width > 1 else (0, variables)
+    values = scaled / view.scales[columns]
+    for side, scaled_side in zip(problem.statement.bounds or (), problem.terms[2:4]):
+        np.copyto(values, side[columns], where=scaled == scaled_side[variables])  # exactly on it
+    cells = np.arange(count).repeat(sizes) * width + outputs
+    shifts = np.bincount(cells, values * view.means[columns], count * width).reshape(count, width)
+    intercepts = np.array([point.intercepts for point in points]) - shifts
+    if width > 1:
+        intercepts -= intercepts.mean(axis=1, keepdims=True)
+    return sparse.csr_array((values, variables, np.cumsum([0, *sizes])), (count, width * view.shape[1])), intercepts
+
+
+def as_start(problem: Problem, coef: np.ndarray, intercepts: np.ndarray) -> Point:
+    """A feasible point from coefficients given as outputs by features."""
+    view, terms = problem.view, problem.terms
+    scaled = np.clip((coef * view.scales).ravel() * (terms.norms > 0), terms.lower, terms.upper)
+    return Point(scaled.nonzero()[0], scaled[scaled != 0], (intercepts + coef @ view.means) * view.centre)

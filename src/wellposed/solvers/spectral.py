@@ -1,0 +1,216 @@
+"""Tikhonov regularization for every alpha from one decomposition.
+
+The objective is `sum(weights * (y - features @ b - free @ c)^2) / 2 + alpha * |b|^2 / 2`, with
+weights that sum to one. Rows are scaled by root weights and the free columns projected out; if
+what is left of the features is `U @ diag(sqrt(values)) @ V.T`, the fit is a filter on `U.T @ y`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import linalg
+
+from wellposed.designs.adjusted import orthonormalize
+from wellposed.kernels.optimality import EPSILON
+
+Features = Callable[[np.ndarray], np.ndarray]  # from row numbers to a new matrix, a row for each
+_BLOCK = 2**21  # entries of the features that are held at once
+
+
+def bands(count: int, width: int) -> Iterator[slice]:
+    height = max(_BLOCK // max(width, 1), 256)
+    return (slice(start, start + height) for start in range(0, count, height))
+
+
+class Spectrum(ABC):
+    """`targets` are outputs by rows, and `free` is rows by columns, both for these rows alone."""
+
+    values: np.ndarray  # the eigenvalues
+    projections: np.ndarray  # outputs by eigenvalues
+    _absorbed: np.ndarray  # the free columns' coefficients for each feature
+    is_complete = False  # whether U and the free columns span all rows
+
+    def __init__(self, features: Features, rows: np.ndarray, weights: np.ndarray, targets: np.ndarray, free: np.ndarray) -> None:
+        self.features, self.rows, self.roots = features, rows, np.sqrt(weights / weights.sum())
+        self.basis, self._inverse = orthonormalize(free * self.roots[:, None])
+        weighted = targets * self.roots
+        self._baseline = weighted @ self._inverse
+        self.target = self._project(self._project(weighted))
+        self.target[np.linalg.norm(self.target, axis=1) <= 8 * EPSILON * np.linalg.norm(weighted, axis=1)] = 0
+
+    def _project(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors - vectors @ self.basis @ self.basis.T
+
+    def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
+        for band in bands(len(self.rows), width):
+            block = self.features(self.rows[band])
+            block *= self.roots[band, None]
+            yield band, block
+
+    def _filtered(self, alphas: np.ndarray) -> np.ndarray:
+        """`projections / (values + alpha)` by alpha, output and eigenvalue; 0 / 0 counts as 0."""
+        sums = self.values + alphas[:, None]
+        return self.projections / np.where(sums > 0, sums, np.inf)[:, None]
+
+    @abstractmethod
+    def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """U, a band of rows at a time."""
+
+    @abstractmethod
+    def coefs(self, alphas: np.ndarray) -> np.ndarray:
+        """By alpha, output and feature."""
+
+    @abstractmethod
+    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
+        """A bound on the objective's distance from its minimum."""
+
+    def effects(self, coefs: np.ndarray) -> np.ndarray:
+        """The coefficients of the free columns that go with these."""
+        return self._baseline - coefs @ self._absorbed
+
+    def degrees_of_freedom(self, alphas: np.ndarray) -> np.ndarray:
+        shares = self.values / np.maximum(self.values + alphas[:, None], 1e-300)
+        return len(self.target) * (shares.sum(axis=1) + self.basis.shape[1])
+
+    def gap(self, coef: np.ndarray, alpha: float) -> float:
+        """The relative duality gap of one solution, from its true residual."""
+        fit = np.hstack([coef @ block.T for _, block in self._blocks(coef.shape[1])])
+        return self._excess(coef, self.target - self._project(fit), alpha) / max(np.sum(self.target**2) / 2, 1e-300)
+
+    def leave_one_out(self, alphas: np.ndarray) -> np.ndarray:
+        """Each row's error when it is left out, by alpha, output and row.
+
+        Without row i the weights are scaled up by `1 / (1 - w_i)`, which is the same as scaling
+        alpha down. Residual and leverage are built from what the fit misses, so nothing cancels.
+        """
+        errors, alphas = np.empty((len(alphas), *self.target.shape)), np.maximum(alphas, 1e-100)
+        for band, U in self._left_vectors():
+            squares, remaining = U**2, 1 - self.roots[band] ** 2
+            if np.ptp(remaining) == 0:
+                missed = 1 / (1 + self.values / (alphas[:, None] * remaining[0]))
+                flat = (missed[:, None] * self.projections).reshape(len(alphas) * len(self.target), -1)
+                residuals, rooms = (flat @ U.T).reshape(len(alphas), len(self.target), -1), missed @ squares.T
+            else:
+                residuals, rooms = np.empty_like(errors[:, :, band]), np.empty((len(alphas), len(U)))
+                for place, alpha in enumerate(alphas):
+                    missed = np.add.outer(alpha * remaining, self.values)
+                    np.divide(alpha * remaining[:, None], missed, out=missed)
+                    rooms[place] = np.einsum("ij,ij->i", missed, squares)
+                    residuals[place] = self.projections @ np.multiply(missed, U, out=missed).T
+            if not self.is_complete:
+                outside = 1 - squares.sum(axis=1) - np.sum(self.basis[band] ** 2, axis=1)
+                residuals += (self.target[:, band] - self.projections @ U.T) * (outside > 1e-10)
+                rooms += outside * (outside > 1e-10)
+            errors[:, :, band] = residuals / np.maximum(rooms, 1e-300)[:, None] / self.roots[band]
+        return errors
+
+
+class Primal(Spectrum):
+    """For fewer features than rows. The features are streamed, and never held whole."""
+
+    def __init__(self, features: Features, width: int, *data: np.ndarray, precise: bool = True) -> None:
+        super().__init__(features, *data)
+        gram, moments = np.zeros((width, width)), np.zeros((len(self.target), width))
+        self._along, self._absorbed = np.zeros((self.basis.shape[1], width)), np.zeros((width, self._inverse.shape[1]))
+        for band, block in self._blocks(width):
+            gram += block.T @ block
+            moments += self.target[:, band] @ block
+            self._along += self.basis[band].T @ block
+            self._absorbed += block.T @ self._inverse[band]
+        top, gram = np.trace(gram), gram - self._along.T @ self._along
+        values, vectors = linalg.eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
+        if precise and values[0] < 1e-8 * top:  # squaring has cost too many digits
+            self._decompose_by_qr(width, top)
+            return
+        kept = values > 100 * EPSILON * top
+        self.values, self._vectors = values[kept], vectors[:, kept]
+        self.projections = moments @ self._vectors / np.sqrt(self.values)
+
+    def _decompose_by_qr(self, width: int, top: float) -> None:
+        R = np.empty((0, width + len(self.target)))
+        for band, block in self._blocks(width):
+            block -= self.basis[band] @ self._along
+            R = np.linalg.qr(np.vstack([R, np.hstack([block, self.target[:, band].T])]), mode="r")
+        left, singular, right = np.linalg.svd(R[:, :width], full_matrices=False)
+        kept = singular > 100 * EPSILON * np.sqrt(top)
+        self.values, self._vectors, self.projections = singular[kept] ** 2, right[kept].T, R[:, width:].T @ left[:, kept]
+
+    def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
+        directions = self._vectors / np.sqrt(self.values)
+        for band, block in self._blocks(len(directions)):
+            block -= self.basis[band] @ self._along
+            yield band, block @ directions
+
+    def coefs(self, alphas: np.ndarray) -> np.ndarray:
+        return _times(self._filtered(alphas) * np.sqrt(self.values), self._vectors.T)
+
+    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
+        slopes = sum(residual[:, band] @ block for band, block in self._blocks(coef.shape[1])) - alpha * coef
+        return float(np.sum((slopes @ self._vectors) ** 2 / (self.values + alpha)) / 2)
+
+
+class Dual(Spectrum):
+    """For a kernel, whose "features" of a row are its kernel values with the training rows."""
+
+    is_complete = True
+
+    def __init__(self, features: Features, *data: np.ndarray, kernel: np.ndarray | None = None) -> None:
+        super().__init__(features, *data)
+        n, q = self.basis.shape
+        if kernel is None:
+            kernel = np.empty((n, n))
+            for band, block in self._blocks(n):
+                kernel[band] = block
+        self._absorbed = kernel.T @ self._inverse
+        kernel *= self.roots
+        # The free columns get an eigenvalue far below zero, which sets them apart from all others.
+        top = np.abs(np.diag(kernel)).sum() or 1.0
+        along = kernel @ self.basis
+        along -= self.basis @ (self.basis.T @ along - 2 * top * np.eye(q)) / 2
+        for band in bands(n, n):
+            kernel[band] -= np.hstack([along[band], self.basis[band]]) @ np.hstack([self.basis, along]).T
+        values, vectors = linalg.eigh(kernel.T, overwrite_a=True, check_finite=False, driver="evd" if n <= 4000 else "evr")
+        if q < n and values[q] < -1e-5 * top:
+            raise ValueError("the kernel is not positive semidefinite")
+        self.values, self._vectors = np.where(values > 20 * EPSILON * top, values, 0.0)[q:], vectors[:, q:]
+        self.projections = self.target @ self._vectors
+
+    def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
+        return ((band, self._vectors[band]) for band in bands(*self._vectors.shape))
+
+    def coefs(self, alphas: np.ndarray) -> np.ndarray:
+        return _times(self._filtered(alphas), self._vectors.T) * self.roots
+
+    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
+        errors = residual - alpha * coef / self.roots
+        if alpha == 0:  # what no function can fit is no fault
+            errors = errors @ self._vectors * (self.values > 0)
+        return float(np.sum(errors**2) / 2)
+
+
+class Wide(Dual):
+    """For more features than rows: the dual of the linear kernel, with coefficients by feature."""
+
+    def __init__(self, features: Features, *data: np.ndarray) -> None:
+        self._matrix = features(data[0])
+        roots = np.sqrt(data[1] / data[1].sum())
+        self._matrix *= roots[:, None]
+        super().__init__(features, *data, kernel=self._matrix @ self._matrix.T / roots)
+        self._absorbed = self._matrix.T @ self._inverse
+
+    def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
+        yield slice(None), self._matrix
+
+    def coefs(self, alphas: np.ndarray) -> np.ndarray:
+        return _times(_times(self._filtered(alphas) * (self.values > 0), self._vectors.T), self._matrix)
+
+    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
+        curvature = alpha + self.values[self.values > 0].min(initial=np.inf)
+        return float(np.sum((residual @ self._matrix - alpha * coef) ** 2) / curvature / 2)
+
+
+def _times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`stack @ matrix` as one product, not one for each alpha."""
+    count, outputs, depth = stack.shape
+    return (stack.reshape(count * outputs, depth) @ matrix).reshape(count, outputs, -1)
