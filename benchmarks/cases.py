@@ -28,7 +28,10 @@ def four_tissues():
     """The lung and prostate sets, which share their probes, as one problem of four classes."""
     import wellposed as wp
 
-    lung, prostate = (wp.read_table(data_file(f"{CANCER[name]}.csv.gz"), target="label") for name in ("lung", "prostate"))
+    lung, prostate = (
+        wp.read_table(data_file(f"{CANCER[name]}.csv.gz"), target="label")
+        for name in ("lung", "prostate")
+    )
     X = np.vstack([table.X[:, np.argsort(table.features)] for table in (lung, prostate)])
     return X, np.unique(np.concatenate([lung.y, prostate.y]), return_inverse=True)[1]
 

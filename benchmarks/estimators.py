@@ -34,7 +34,10 @@ def compare(title, quality, ours, **peers):
     for name, fit in {"wellposed": ours, **peers}.items():
         seconds, model = best_time(fit)
         base = base or seconds
-        print(f"  {name:14}{1e3 * seconds:11.2f} ms {seconds / base:7.1f}x   {quality[0]} {quality[1](model):.9g}", flush=True)
+        print(
+            f"  {name:14}{1e3 * seconds:11.2f} ms {seconds / base:7.1f}x   {quality[0]} {quality[1](model):.9g}",
+            flush=True,
+        )
 
 
 def lasso_cv():
@@ -56,7 +59,12 @@ def small_fit():
     def objective(model):
         return np.mean((y - model.predict(X)) ** 2) / 2 + 0.05 * np.abs(model.coef_).sum()
 
-    compare("one lasso fit, 100 x 20", ("objective", objective), lambda: wp.Lasso(0.05).fit(X, y), Lasso=lambda: linear_model.Lasso(0.05).fit(X, y))
+    compare(
+        "one lasso fit, 100 x 20",
+        ("objective", objective),
+        lambda: wp.Lasso(0.05).fit(X, y),
+        Lasso=lambda: linear_model.Lasso(0.05).fit(X, y),
+    )
 
 
 def ridge():
@@ -81,7 +89,9 @@ def kernel():
     from himalaya.kernel_ridge import KernelRidgeCV
 
     (X, y), (new, truth), alphas = wave(2000, 0), wave(5000, 1), np.geomspace(1e-1, 1e-7, 20)
-    search = model_selection.GridSearchCV(kernel_ridge.KernelRidge(kernel="rbf", gamma=0.125), {"alpha": 2000 * alphas})
+    search = model_selection.GridSearchCV(
+        kernel_ridge.KernelRidge(kernel="rbf", gamma=0.125), {"alpha": 2000 * alphas}
+    )
     compare(
         "tuned kernel ridge, 20 alphas, 2,000 samples", ("test error", lambda model: np.mean((model.predict(new) - truth) ** 2)),
         lambda: wp.KernelTikhonov(gamma=0.125, alphas=alphas).fit(X, y),
@@ -94,7 +104,10 @@ def hinge():
     """No intercept, since LinearSVC would penalize its own."""
     for name in ("prostate", "20000x500", "news20"):
         X, y = cases.load(name)
-        X, signs = X.tocsr() if name == "news20" else np.ascontiguousarray(X), np.where(y > 0, 1, -1)
+        X, signs = (
+            X.tocsr() if name == "news20" else np.ascontiguousarray(X),
+            np.where(y > 0, 1, -1),
+        )
         options = {"loss": "hinge", "fit_intercept": False}
 
         def objective(model):
@@ -113,9 +126,14 @@ def nystrom():
     """Run it alone, for a peak memory that is its own."""
     (X, y), (new, truth), start = wave(200_000, 0), wave(5000, 1), time.perf_counter()
     model = wp.KernelTikhonov().fit(X, y)
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    seconds, peak = (
+        time.perf_counter() - start,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
+    )
     error = np.mean((model.predict(new) - truth) ** 2)
-    print(f"Nystrom, 200,000 samples, tuned: {seconds:.1f} s, peak {peak:.0f} MB, gap {model.gap_:.0e}, test error {error:.3f}")
+    print(
+        f"Nystrom, 200,000 samples, tuned: {seconds:.1f} s, peak {peak:.0f} MB, gap {model.gap_:.0e}, test error {error:.3f}"
+    )
 
 
 if __name__ == "__main__":

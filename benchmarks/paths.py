@@ -15,8 +15,19 @@ import peers
 
 TIGHT_GAP = 1e-6
 # For each peer: its default tolerance, and the power of the tolerance that its gap follows.
-TOLERANCES = {"glmnet": (1e-7, 0.5), "adelie": (1e-7, 0.5), "scikit-learn": (1e-4, 1), "celer": (1e-6, 1), "skglm": (1e-4, 1)}
-ABLE = {"squared": list(TOLERANCES), "cv": ["glmnet"], "logistic": ["glmnet", "adelie"], "multinomial": ["glmnet"]}
+TOLERANCES = {
+    "glmnet": (1e-7, 0.5),
+    "adelie": (1e-7, 0.5),
+    "scikit-learn": (1e-4, 1),
+    "celer": (1e-6, 1),
+    "skglm": (1e-4, 1),
+}
+ABLE = {
+    "squared": list(TOLERANCES),
+    "cv": ["glmnet"],
+    "logistic": ["glmnet", "adelie"],
+    "multinomial": ["glmnet"],
+}
 
 
 class Comparison:
@@ -25,7 +36,11 @@ class Comparison:
         self.loss = "squared" if work == "cv" else work
         self.X, self.y = cases.load(name, self.loss)
         self.alphas = cases.grid(self.X, self.y, l1_ratio, self.loss)
-        folds = {"folds": np.random.default_rng(0).permutation(len(self.y)) % 10} if work == "cv" else {}
+        folds = (
+            {"folds": np.random.default_rng(0).permutation(len(self.y)) % 10}
+            if work == "cv"
+            else {}
+        )
         peers.store(folder, self.X, y=self.y, alphas=self.alphas, **folds)
         self.ours = None
         self.ours = self.measure("wellposed")[0]
@@ -35,7 +50,9 @@ class Comparison:
         """Print and return seconds and gap. A run that is cut off counts as the time it was given."""
         options, X, y = self.options, self.X, self.y
         limit = None if solver.startswith("wellposed") else options.timeout
-        result = peers.run(solver, self.folder, [self.loss, self.l1_ratio, tol], options.threads, limit)
+        result = peers.run(
+            solver, self.folder, [self.loss, self.l1_ratio, tol], options.threads, limit
+        )
         label = solver + f", tol {tol:.0e}" * bool(tol)
         if result is None:
             print(f"  {label:36}  over {limit} s", flush=True)
@@ -48,7 +65,10 @@ class Comparison:
         else:
             gap = gaps.classes(X, y, coefs, self.alphas)
         seconds, label = result["seconds"], f"{label} ({result['version']})"
-        print(f"  {label:36}{1e3 * seconds:10.1f} ms {seconds / (self.ours or seconds):7.1f}x   gap {gap:.0e}", flush=True)
+        print(
+            f"  {label:36}{1e3 * seconds:10.1f} ms {seconds / (self.ours or seconds):7.1f}x   gap {gap:.0e}",
+            flush=True,
+        )
         return seconds, gap
 
     def tightened(self, defaults):
@@ -57,7 +77,9 @@ class Comparison:
         for peer, (seconds, gap) in sorted(defaults.items(), key=lambda item: item[1]):
             tol, power = TOLERANCES[peer]
             while gap > TIGHT_GAP and seconds < best and tol > 1e-22:
-                decades = np.floor(np.log10(min(gap, 1) / TIGHT_GAP) * (1 / power if gap > 1e-3 else 1))
+                decades = np.floor(
+                    np.log10(min(gap, 1) / TIGHT_GAP) * (1 / power if gap > 1e-3 else 1)
+                )
                 tol /= 10 ** max(decades - (gap > 1e-3), 1)
                 seconds, gap = self.measure(peer, tol)
             best = min(best, seconds)
@@ -79,14 +101,25 @@ def main():
                 print(f"\n{name}, {work}, l1_ratio {l1_ratio}")
                 with tempfile.TemporaryDirectory() as scratch:
                     case = Comparison(Path(scratch), name, work, l1_ratio, options)
-                    defaults = {peer: case.measure(peer) for peer in options.peers if peer in ABLE[work]}
-                    tight = np.nan if work == "cv" or options.defaults_only else case.tightened(defaults)
+                    defaults = {
+                        peer: case.measure(peer) for peer in options.peers if peer in ABLE[work]
+                    }
+                    tight = (
+                        np.nan
+                        if work == "cv" or options.defaults_only
+                        else case.tightened(defaults)
+                    )
                 label = "cancer sets" if name in cases.CANCER else f"{name}, l1_ratio {l1_ratio}"
                 times = np.array([min(defaults.values())[0], tight])
                 ratios.setdefault(f"{work}: {label}", []).append(times / case.ours)
     print(f"\n{'Times faster than the fastest peer':44}{'default':>9}{'tight':>9}")
     for label, values in ratios.items():
-        print(f"{label:44}" + "".join(f"{each:9.1f}" for each in np.exp(np.log(values).mean(axis=0))).replace("nan", "  -"))
+        print(
+            f"{label:44}"
+            + "".join(f"{each:9.1f}" for each in np.exp(np.log(values).mean(axis=0))).replace(
+                "nan", "  -"
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -50,7 +50,9 @@ def store(folder, X, **vectors):
 def launch(command, threads, timeout=None):
     """The JSON that a worker prints last, or None if it runs out of time after saying "started"."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
-    with subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.PIPE, bufsize=0) as worker:
+    with subprocess.Popen(
+        list(map(str, command)), env=environment, stdout=subprocess.PIPE, bufsize=0
+    ) as worker:
         worker.stdout.readline()
         try:
             output = worker.communicate(timeout=timeout and timeout + 1)[0]  # one more, to write
@@ -66,5 +68,11 @@ def run(solver, folder, settings, threads, timeout):
     """Time one solver's path. `settings` are the loss, l1_ratio and tolerance (0: the default)."""
     if solver == "glmnet":
         return launch([install("r"), HERE / "glmnet.R", folder, *settings], threads, timeout)
-    python = sys.executable if solver.startswith("wellposed") else install("adelie" if solver == "adelie" else "peers")
-    return launch([python, HERE / "worker.py", folder, *settings, solver, threads], threads, timeout)
+    python = (
+        sys.executable
+        if solver.startswith("wellposed")
+        else install("adelie" if solver == "adelie" else "peers")
+    )
+    return launch(
+        [python, HERE / "worker.py", folder, *settings, solver, threads], threads, timeout
+    )

@@ -84,7 +84,22 @@ class Reference:
         return (np.clip(z.value, lower, upper) / self.scale).astype(float)
 
 
-def cvxpy_fit(X, y, l1_ratio, alpha, loss, *, weights=None, sample_weight=None, offset=0, unpenalized=(), bounds=None, fit_intercept=True, standardize=False, threshold=None):
+def cvxpy_fit(
+    X,
+    y,
+    l1_ratio,
+    alpha,
+    loss,
+    *,
+    weights=None,
+    sample_weight=None,
+    offset=0,
+    unpenalized=(),
+    bounds=None,
+    fit_intercept=True,
+    standardize=False,
+    threshold=None,
+):
     """The optimal objective for any loss, and a function that gives the objective of any fit."""
     import cvxpy as cp
 
@@ -95,21 +110,33 @@ def cvxpy_fit(X, y, l1_ratio, alpha, loss, *, weights=None, sample_weight=None, 
     scale = np.where(deviations > 1e-12, deviations, 1) if standardize else np.ones(p)
     outputs = labels.max() + 1 if loss == "multinomial" else 1
     coef, intercept = cp.Variable((p, outputs)), cp.Variable((1, outputs))
-    scores = X @ coef + np.ones((n, 1)) @ intercept + np.reshape(offset, (-1, outputs) if np.ndim(offset) else ())
+    scores = (
+        X @ coef
+        + np.ones((n, 1)) @ intercept
+        + np.reshape(offset, (-1, outputs) if np.ndim(offset) else ())
+    )
     score = scores[:, 0]
     margin = cp.multiply(2 * labels - 1, score)
     losses = {
         "squared": lambda: cp.square(y - score) / 2,
         "huber": lambda: cp.huber(y - score, threshold) / 2,
-        "poisson": lambda: cp.exp(score) - cp.multiply(y, score) - y + y * np.log(np.maximum(y, 1e-300)),
+        "poisson": lambda: (
+            cp.exp(score) - cp.multiply(y, score) - y + y * np.log(np.maximum(y, 1e-300))
+        ),
         "logistic": lambda: cp.logistic(-margin),
         "hinge": lambda: cp.pos(1 - margin),
         "squared_hinge": lambda: cp.square(cp.pos(1 - margin)),
-        "multinomial": lambda: cp.log_sum_exp(scores, axis=1) - cp.sum(cp.multiply(np.eye(outputs)[labels], scores), axis=1),
+        "multinomial": lambda: (
+            cp.log_sum_exp(scores, axis=1)
+            - cp.sum(cp.multiply(np.eye(outputs)[labels], scores), axis=1)
+        ),
     }[loss]()
     penalized = cp.multiply((scale * ~np.isin(np.arange(p), unpenalized))[:, None], coef)
     weights = np.ones(p) if weights is None else weights
-    penalty = l1_ratio * cp.sum(weights @ cp.abs(penalized)) + (1 - l1_ratio) * cp.sum_squares(penalized) / 2
+    penalty = (
+        l1_ratio * cp.sum(weights @ cp.abs(penalized))
+        + (1 - l1_ratio) * cp.sum_squares(penalized) / 2
+    )
     cost = share @ losses + alpha * penalty
     limits = [] if fit_intercept else [intercept == 0]
     limits += [coef >= bounds[0], coef <= bounds[1]] if bounds else []
@@ -120,7 +147,10 @@ def cvxpy_fit(X, y, l1_ratio, alpha, loss, *, weights=None, sample_weight=None, 
     best = cost.value
 
     def objective(fit):
-        coef.value, intercept.value = fit.coef.reshape(p, outputs), np.reshape(fit.intercept, (1, outputs))
+        coef.value, intercept.value = (
+            fit.coef.reshape(p, outputs),
+            np.reshape(fit.intercept, (1, outputs)),
+        )
         return cost.value
 
     return best, objective

@@ -117,6 +117,8 @@ def check_loss(seed):
     at = pick(-1, len(fits) // 2)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # cvxpy's, about its own accuracy
-        best, objective = cvxpy_fit(X, y, l1_ratio, fits.alphas[at], loss, weights=weights, threshold=0.7, **options)
+        best, objective = cvxpy_fit(
+            X, y, l1_ratio, fits.alphas[at], loss, weights=weights, threshold=0.7, **options
+        )
     assert abs(objective(fits[at]) - fits[at].objective) <= 1e-10 * fits.objectives[0]
     assert fits[at].objective <= best + 2e-9 * fits.objectives[0]

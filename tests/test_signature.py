@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 import wellposed as wp
-from wellposed.signature.preprocessing import preprocess
+from wellposed.estimators.preprocessing import preprocess
 
 
 def by_hand(X, y, tau, mu, ridge):

@@ -16,6 +16,8 @@ _EXPORTS = {
     "estimators.tikhonov": ("Tikhonov",),
     "estimators.kernel": ("KernelTikhonov", "KernelTikhonovClassifier"),
     "estimators.early_stopping": ("EarlyStopping",),
+    "estimators.table_model": ("TableModel",),
+    "report.plots": ("plot_path", "plot_curve"),
     "signature.estimators": ("SignatureClassifier", "SignatureRegressor", "FeatureList"),
     "assessment.assess": ("assess",),
     "assessment.results": ("Assessment",),

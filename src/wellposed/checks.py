@@ -79,7 +79,9 @@ def as_target(y: Any, n_samples: int) -> np.ndarray:
 def missing_labels(labels: np.ndarray) -> np.ndarray:
     """Which labels are empty, None, NaN or pandas' NA."""
     if labels.dtype.kind in "biuUS":
-        return labels.astype(str) == "" if labels.dtype.kind in "US" else np.zeros(len(labels), bool)
+        return (
+            labels.astype(str) == "" if labels.dtype.kind in "US" else np.zeros(len(labels), bool)
+        )
     if labels.dtype.kind == "f":
         return np.isnan(labels)
     blank = ("None", "nan", "<NA>", "NaT")
@@ -152,7 +154,10 @@ def as_bounds(bounds: Any, n_features: int) -> tuple[np.ndarray, np.ndarray]:
 
 def as_offset(offset: Any, n_samples: int, outputs: int) -> np.ndarray:
     """Outputs by samples, from a vector or from samples by outputs."""
-    offset, shape = as_floats(offset, "offset"), (n_samples, outputs) if outputs > 1 else (n_samples,)
+    offset, shape = (
+        as_floats(offset, "offset"),
+        (n_samples, outputs) if outputs > 1 else (n_samples,),
+    )
     if offset.shape != shape:
         raise ValueError(f"offset has shape {offset.shape}, but must have shape {shape}")
     check_finite(offset, "offset")
@@ -168,7 +173,9 @@ def as_column_mask(columns: Any, name: str, n_features: int) -> np.ndarray:
         raise ValueError(f"{name} must hold column numbers, not {some(columns)}")
     else:
         columns = columns.astype(int)
-        reject((columns < -n_features) | (columns >= n_features), columns, name, f"below {n_features}")
+        reject(
+            (columns < -n_features) | (columns >= n_features), columns, name, f"below {n_features}"
+        )
     mask[columns] = True
     return mask
 

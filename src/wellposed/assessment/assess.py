@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import has_fit_parameter
 
 from wellposed import checks
 from wellposed.assessment.metrics import measure
@@ -16,6 +17,7 @@ from wellposed.assessment.procedures import EstimatorProcedure, Procedure, Signa
 from wellposed.assessment.resampling import Repeat, decide, run_halves, run_repeat, shuffled_unit
 from wellposed.assessment.results import Assessment, Stability
 from wellposed.estimators.base import random_generator, read_classes, read_groups, read_numbers
+from wellposed.estimators.covariates import as_columns
 from wellposed.signature.estimators import Signature
 from wellposed.tuning.folds import Sampling
 
@@ -46,9 +48,9 @@ def assess(
 
     Parameters
     ----------
-    groups : a patient or batch for each sample. A group is never split between folds. If each has
-        one target, whole groups are shuffled; otherwise samples are, within their groups.
-    covariates : always in the model of a signature. They are shuffled along with y, so the test
+    groups : a patient or batch for each sample. A group is never split between folds. Groups with
+        one target are shuffled whole, and the samples of any other within it.
+    covariates : for a signature or a `TableModel`. They are shuffled along with y, so the test
         asks whether X adds anything to them.
     folds, repeats : of the outer loop. Folds are fewer if the smallest class is.
     permutations : each reruns all repeats. 0 skips the test.
@@ -140,19 +142,18 @@ def _procedure(estimator: Any, X: Any, y: Any, groups: Any, covariates: Any) -> 
     estimator = clone(estimator)
     if isinstance(estimator, Signature):
         return SignatureProcedure(estimator.prepare(X, y, groups, covariates), estimator.settings())
-    if covariates is not None:
-        raise ValueError("only signatures take covariates: make them unpenalized columns of X")
+    if covariates is not None and not has_fit_parameter(estimator, "covariates"):
+        raise ValueError("this estimator takes no covariates: wrap it in a TableModel")
     if not hasattr(X, "columns"):
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
     n = X.shape[0]
+    sampling = Sampling(groups=read_groups(groups, n))
     if is_classifier(estimator):
-        names, classes = read_classes(y, n)
-        return EstimatorProcedure(
-            estimator, X, classes, Sampling(classes, read_groups(groups, n), names)
-        )
-    return EstimatorProcedure(
-        estimator, X, read_numbers(y, n), Sampling(groups=read_groups(groups, n))
-    )
+        names, y = read_classes(y, n)
+        sampling = sampling._replace(classes=y, class_names=names)
+    else:
+        y = read_numbers(y, n)
+    return EstimatorProcedure(estimator, X, y, sampling, as_columns(covariates))
 
 
 def _place_of_positive(names: np.ndarray | None, positive: Any) -> int | None:

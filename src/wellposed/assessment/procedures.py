@@ -74,44 +74,57 @@ class SignatureProcedure(Procedure):
 class EstimatorProcedure(Procedure):
     """Any scikit-learn estimator, cloned and fitted afresh in each fold."""
 
-    def __init__(self, estimator: Any, X: Any, y: np.ndarray, sampling: Sampling) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: np.ndarray,
+        sampling: Sampling,
+        covariates: dict[str, np.ndarray],
+    ) -> None:
         self.estimator, self.X, self.y, self.sampling = estimator, X, y, sampling
-        self.n_features = X.shape[1]
+        self.covariates, self.n_features = covariates, X.shape[1]
 
     def relabelled(self, sources: np.ndarray) -> Self:
         other = copy(self)
         other.y = self.y[sources]
+        other.covariates = {name: values[sources] for name, values in self.covariates.items()}
         if self.sampling.classes is not None:
             other.sampling = self.sampling._replace(classes=other.y)
         return other
 
-    def _rows(self, rows: np.ndarray) -> Any:
-        return self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+    def _inputs(self, rows: np.ndarray, train: np.ndarray) -> tuple[Any, dict[str, Any]]:
+        from sklearn.utils import get_tags
+
+        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        covariates = {name: values[rows] for name, values in self.covariates.items()}
+        return np.asarray(X)[:, train] if get_tags(self.estimator).input_tags.pairwise else X, {
+            "covariates": covariates
+        } if covariates else {}
 
     def _fit(self, rows: np.ndarray, rng: np.random.Generator) -> Any:
         from sklearn.base import clone
         from sklearn.utils.validation import has_fit_parameter
 
-        model, (_, groups, names) = clone(self.estimator), self.sampling
+        model, (_, groups, names), (X, options) = (
+            clone(self.estimator),
+            self.sampling,
+            self._inputs(rows, rows),
+        )
         seeds = [name for name in model.get_params() if name.rpartition("__")[2] == "random_state"]
         model.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31))))
-        options = (
-            {"groups": groups[rows]}
-            if groups is not None and has_fit_parameter(model, "groups")
-            else {}
-        )
-        return model.fit(
-            self._rows(rows), self.y[rows] if names is None else names[self.y[rows]], **options
-        )
+        if groups is not None and has_fit_parameter(model, "groups"):
+            options["groups"] = groups[rows]
+        return model.fit(X, self.y[rows] if names is None else names[self.y[rows]], **options)
 
     def run(self, fold: Fold, rng: np.random.Generator) -> Outcome:
-        model, X = self._fit(fold.train, rng), self._rows(fold.test)
+        model, (X, options) = self._fit(fold.train, rng), self._inputs(fold.test, fold.train)
         if self.sampling.classes is None:
-            scores = model.predict(X)
+            scores = model.predict(X, **options)
         elif hasattr(model, "decision_function"):
-            scores = model.decision_function(X)
+            scores = model.decision_function(X, **options)
         else:
-            scores = model.predict_proba(X)
+            scores = model.predict_proba(X, **options)
             scores = scores[:, 1] - 0.5 if scores.shape[1] == 2 else scores
         return Outcome(scores.reshape(len(fold.test), -1).T[None], self._supports(model))
 

@@ -48,13 +48,20 @@ def decide(scores: np.ndarray) -> np.ndarray:
     return (scores[..., 0, :] > 0).astype(int) if scores.shape[-2] == 1 else scores.argmax(axis=-2)
 
 
+def _is_uniform(groups: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each group, whether all its samples have one target."""
+    first = np.unique(groups, return_index=True)[1]
+    return np.bincount(groups, y != y[first][groups]) == 0
+
+
 def shuffled_unit(procedure: Procedure) -> str:
     """What is exchangeable if the features say nothing about the target."""
-    groups, y = procedure.sampling.groups, procedure.y
-    if groups is None:
+    if procedure.sampling.groups is None:
         return "samples"
-    first = np.unique(groups, return_index=True)[1]
-    return "whole groups" if (y == y[first][groups]).all() else "samples within each group"
+    uniform = _is_uniform(procedure.sampling.groups, procedure.y)
+    if uniform.all() or not uniform.any():
+        return "whole groups" if uniform.all() else "samples within each group"
+    return "groups with one target, and samples within the other groups"
 
 
 def shuffle(procedure: Procedure, rng: np.random.Generator) -> np.ndarray:
@@ -62,12 +69,11 @@ def shuffle(procedure: Procedure, rng: np.random.Generator) -> np.ndarray:
     groups, n = procedure.sampling.groups, len(procedure.y)
     if groups is None:
         return rng.permutation(n)
-    members, sources = np.argsort(groups, kind="stable"), np.empty(n, int)
-    if shuffled_unit(procedure) == "whole groups":
-        sizes = np.bincount(groups)
-        starts, donors = np.cumsum(sizes) - sizes, rng.permutation(len(sizes))[groups[members]]
-        ranks = np.arange(n) - starts[groups[members]]
-        sources[members] = members[starts[donors] + ranks % sizes[donors]]
-    else:
-        sources[members] = np.lexsort([rng.random(n), groups])
+    sizes, uniform = np.bincount(groups), _is_uniform(groups, procedure.y)
+    starts, donors = np.cumsum(sizes) - sizes, np.arange(len(sizes))
+    donors[uniform] = rng.permutation(donors[uniform])
+    takers, givers = np.argsort(groups, kind="stable"), np.lexsort([rng.random(n), groups])
+    own, sources = groups[takers], np.empty(n, int)
+    ranks = np.arange(n) - starts[own]
+    sources[takers] = givers[starts[donors[own]] + ranks % sizes[donors[own]]]
     return sources

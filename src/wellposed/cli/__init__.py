@@ -8,6 +8,13 @@ import sys
 from wellposed.cli.arguments import parser
 
 
+def _is_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C during a compiled kernel surfaces as the cause of a SystemError."""
+    return isinstance(error, KeyboardInterrupt) or (
+        error is not None and _is_interrupt(error.__cause__)
+    )
+
+
 def main(arguments: list[str] | None = None) -> int:
     """Exit codes: 0 for success, 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
     options = parser().parse_args(arguments)
@@ -18,7 +25,9 @@ def main(arguments: list[str] | None = None) -> int:
         from wellposed.cli import commands  # slow, so not before --help has had its turn
 
         commands.run(options)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemError) as error:
+        if not _is_interrupt(error):
+            raise
         print("Stopped. No partial result was left.", file=sys.stderr)
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has had enough

@@ -65,6 +65,7 @@ def _add_source(command: argparse.ArgumentParser) -> None:
         help="covariates that are categories, even if written as numbers",
     )
     add("--annotations", type=Path, metavar="TABLE", help="symbols or descriptions of features")
+    add("--no-standardize", dest="standardize", action="store_false", help="only centre features")
     add = command.add_mutually_exclusive_group().add_argument
     add(
         "--log",
@@ -82,14 +83,65 @@ def _add_source(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_protocol(command: argparse.ArgumentParser) -> None:
+def _add_protocol(command: argparse.ArgumentParser, permutations: int = 99) -> None:
     add = command.add_argument_group("the assessment").add_argument
-    add("--permutations", type=_at_least(0), default=99, metavar="B", help="0 skips the test (99)")
+    add(
+        "--permutations",
+        type=_at_least(0),
+        default=permutations,
+        metavar="B",
+        help=f"0 skips the test ({permutations})",
+    )
     add("--repeats", type=_at_least(1), default=3, metavar="R", help="of the outer loop (3)")
     add("--folds", type=_at_least(2), default=5, metavar="K", help="outer folds (5)")
     add("--positive", metavar="CLASS", help="the class that sensitivity refers to (last by name)")
-    add("--seed", type=_at_least(0), default=0, metavar="S", help="for folds and shuffles (0)")
-    add("--jobs", type=_at_least(1), default=-1, metavar="N", help="processes (all cores)")
+    add(
+        "--seed",
+        dest="random_state",
+        type=_at_least(0),
+        default=0,
+        metavar="S",
+        help="for folds and shuffles (0)",
+    )
+    add(
+        "--jobs",
+        dest="n_jobs",
+        type=_at_least(1),
+        default=-1,
+        metavar="N",
+        help="processes (all cores)",
+    )
+
+
+def _add_model(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("the model").add_argument
+    add(
+        "--model",
+        choices=["lasso", "elastic-net", "ridge", "kernel", "early-stopping"],
+        default="lasso",
+        help="(lasso)",
+    )
+    add(
+        "--loss",
+        choices=["squared", "huber", "poisson", "logistic", "hinge", "squared_hinge"],
+        help="(squared for numbers, logistic for classes)",
+    )
+    add(
+        "--alpha",
+        type=lambda text: text if text[:1].isalpha() else _strength(text),
+        metavar="A",
+        help="a number, or cv, cv-1se, loo, gcv, aic, aicc, bic, ebic, mdl, discrepancy, balancing",
+    )
+    add(
+        "--l1-ratio",
+        type=_strengths,
+        metavar="A,B",
+        help="of the elastic net; several are tuned (0.5)",
+    )
+    add("--adaptive", type=_strength, metavar="POWER", help="use adaptive L1 weights")
+    add("--relax", type=_strengths, metavar="A,B", help="refit with this share of the L1 term")
+    add("--kernel", choices=["rbf", "laplacian", "polynomial", "linear"], help="(rbf)")
+    add("--gamma", type=_strengths, metavar="A,B", help="the kernel's scale; several are tuned")
 
 
 def _add_output(command: argparse.ArgumentParser, required: bool) -> None:
@@ -117,8 +169,13 @@ def parser() -> argparse.ArgumentParser:
     add("--tau", type=_strength, metavar="T", help="the L1 strength (cross-validated)")
     add("--mu", type=_strengths, metavar="A,B,C", help="one list for each (0,0.1,0.3,1,3)")
     add("--strict", action="store_true", help="make each list contain the one before")
-    add("--no-standardize", dest="standardize", action="store_false", help="only centre features")
     _add_protocol(select)
+
+    fit = command("fit", "fit one regularized model, assess it, and write a report")
+    _add_output(fit, required=True)
+    _add_source(fit)
+    _add_model(fit)
+    _add_protocol(fit, permutations=0)
 
     predict = command("predict", "apply a result's model to new samples")
     predict.add_argument("folder", type=Path, metavar="DIR", help="a result folder")
@@ -131,6 +188,7 @@ def parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (standard output)")
     predict.add_argument("--overwrite", action="store_true", help="replace FILE")
+    predict.add_argument("--force", action="store_true", help="accept values on another scale")
 
     report = command("report", "redraw a result's report and figures")
     report.add_argument("folder", type=Path, metavar="DIR", help="a result folder")

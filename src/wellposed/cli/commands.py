@@ -17,12 +17,13 @@ from wellposed.io.results import check_destination, new_result, read_json, write
 from wellposed.io.table import read_annotations
 from wellposed.kernels.compiler import announcing_compilation
 
-_COMPILING = "Compiling the solvers. This happens once after installing, and takes about 20 s."
+_COMPILING = "Compiling solvers for this kind of data. It happens once, and takes up to a minute."
 
 
 def run(options: Namespace) -> None:
     commands: dict[str, Any] = {
         "select": select,
+        "fit": fit,
         "predict": predict,
         "report": report,
         "demo": demo,
@@ -34,44 +35,80 @@ def run(options: Namespace) -> None:
 
 def select(options: Namespace, keep_data: bool = False) -> dict[str, Any]:
     check_destination(options.out, options.overwrite)
+    from wellposed.study.selection import SelectionStudy
+
+    parameters = {"tau": options.tau, "strict": options.strict} | (
+        {"mus": options.mu} if options.mu else {}
+    )
+    summary = _conduct(SelectionStudy, options, parameters, {}, keep_data)
+    _show(summary, {"tau": summary["tau"]}, options.out)
+    return summary
+
+
+def fit(options: Namespace) -> None:
+    check_destination(options.out, options.overwrite)
+    from wellposed.study.fitting import FitStudy
+
+    names = ("model", "loss", "alpha", "l1_ratio", "adaptive", "relax", "kernel", "gamma")
+    parameters = {name: getattr(options, name) for name in names}
+    summary = _conduct(FitStudy, options, parameters, {"stability_pairs": 0})
+    _show(summary, summary["chosen"], options.out)
+
+
+def _conduct(
+    kind: Any,
+    options: Namespace,
+    parameters: dict[str, Any],
+    protocol: dict[str, Any],
+    keep_data: bool = False,
+) -> dict[str, Any]:
+    """Run a study, write its folder, and return its summary."""
     from wellposed.report.page import write_report
-    from wellposed.report.tables import list_table
     from wellposed.study.cohort import Source
-    from wellposed.study.selection import Study
 
     given = vars(options)
-    annotations = read_annotations(options.annotations) if options.annotations else {}
-    parameters = {name: given[name] for name in ("tau", "strict", "preprocess", "standardize")}
-    parameters |= {"random_state": options.seed} | ({"mus": options.mu} if options.mu else {})
-    protocol = {name: given[name] for name in ("folds", "repeats", "permutations", "positive")}
-    protocol |= {"random_state": options.seed, "n_jobs": options.jobs}
-    study = Study(
+    parameters |= {name: given[name] for name in ("preprocess", "standardize", "random_state")}
+    protocol |= {
+        name: given[name]
+        for name in ("folds", "repeats", "permutations", "positive", "random_state", "n_jobs")
+    }
+    study = kind(
         Source(**{each.name: given[each.name] for each in fields(Source)}), parameters, protocol
     )
-    if annotations and annotations.keys().isdisjoint(study.train.X.columns):
-        raise ValueError(f"the first column of {options.annotations} names none of the features")
+    annotations = _annotations(options.annotations, study.train.X.columns)
     with progress_bar("Assessing") as progress, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         study.run(progress)
-    study.notes += dict.fromkeys(f"Warning: {each.message}" for each in caught)
+    study.notes += list(dict.fromkeys(f"Warning: {each.message}" for each in caught))[:10]
     with new_result(options.out, options.overwrite) as folder:
-        study.write(folder, annotations)
+        study.write(folder, annotations or {})
         write_report(folder)
         if keep_data:
             shutil.copy(options.data, folder)
+    return read_json(options.out, "summary")
 
-    summary = read_json(options.out, "summary")
-    say(summary["verdict"], "bold green" if summary["beats_shuffled"] else "bold red")
-    tested = f" and {summary['n_test']} test" * bool(summary["n_test"])
+
+def _annotations(file: Path | None, features: list[str]) -> dict[str, dict[str, str]] | None:
+    annotations = file and read_annotations(file)
+    if annotations is not None and annotations.keys().isdisjoint(features):
+        raise ValueError(f"the first column of {file} names none of the features")
+    return annotations
+
+
+def _show(summary: dict[str, Any], chosen: dict[str, float], folder: Path) -> None:
+    from wellposed.report.tables import list_table
+
     say(
-        f"{summary['n_train']} training{tested} samples, "
-        f"{summary['n_features']:,} features, tau = {summary['tau']:.3g}"
+        summary["verdict"],
+        {True: "bold green", False: "bold red", None: "bold"}[summary["beats_shuffled"]],
     )
+    tested = f" and {summary['n_test']} test" * bool(summary["n_test"])
+    size = f"{summary['n_train']} training{tested} samples by {summary['n_features']:,} features"
+    say(", ".join([size, *(f"{name} = {value:.3g}" for name, value in chosen.items())]))
     show_table(*list_table(summary, brief=True))
     for line in summary["notes"]:
         say(line)
-    say(f"Report: {options.out / 'report.html'}")
-    return summary
+    say(f"Report: {folder / 'report.html'}")
 
 
 def demo(options: Namespace) -> None:
@@ -82,7 +119,7 @@ def demo(options: Namespace) -> None:
         path for path in free if options.overwrite or not path.exists()
     )
     with tempfile.TemporaryDirectory() as scratch:
-        demo.write_table(data := Path(scratch, "demo.csv"), options.seed)
+        demo.write_table(data := Path(scratch, "demo.csv"), options.random_state)
         defaults = parser().parse_args(
             ["select", str(data), "--target=label", "--split=split", "--out=."]
         )
@@ -105,12 +142,16 @@ def demo(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     from wellposed.study.prediction import predict_table
 
-    if options.out and options.out.exists() and not options.overwrite:
-        raise FileExistsError(f"{options.out} exists; choose another --out, or add --overwrite")
-    notes: list[str] = []
-    table = predict_table(
-        options.folder, options.data, options.samples, options.id_column, options.mu, notes
-    )
+    if options.out and options.out.exists():
+        if any(
+            file and file.exists() and options.out.samefile(file)
+            for file in (options.data, options.samples)
+        ):
+            raise FileExistsError(f"{options.out} is an input; choose another --out")
+        if not options.overwrite:
+            raise FileExistsError(f"{options.out} exists; choose another --out, or add --overwrite")
+    reading = {"samples": options.samples, "id_column": options.id_column}
+    table, notes = predict_table(options.folder, options.data, reading, options.mu, options.force)
     for line in notes:
         note(line)
     if options.out is None:
@@ -123,7 +164,6 @@ def predict(options: Namespace) -> None:
 def report(options: Namespace) -> None:
     from wellposed.report.page import write_report
 
-    write_report(
-        options.folder, read_annotations(options.annotations) if options.annotations else None
-    )
+    features = [each["name"] for each in read_json(options.folder, "details")["features"]]
+    write_report(options.folder, _annotations(options.annotations, features))
     say(f"Report: {options.folder / 'report.html'}")

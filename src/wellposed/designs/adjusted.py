@@ -28,7 +28,9 @@ class Adjusted(View):
         present = np.maximum(self.weights @ ~np.isnan(inside), 1e-300)
         self.covariate_means = origin + self.weights @ np.nan_to_num(inside - origin) / present
         self.covariates = np.nan_to_num(covariates - self.covariate_means)
-        self._basis, self._inverse = orthonormalize(self.covariates[plain.rows] * self.root_weights[:, None])
+        self._basis, self._inverse = orthonormalize(
+            self.covariates[plain.rows] * self.root_weights[:, None]
+        )
 
     def _project(self, vectors: np.ndarray) -> np.ndarray:
         return vectors - vectors @ self._basis @ self._basis.T

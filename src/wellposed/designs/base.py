@@ -78,7 +78,9 @@ class View(ABC):
         mean = y[0] + self.weights @ (y - y[0]) if self.centre else 0.0  # exact for a constant
         return (y - mean) * self.root_weights, float(mean)
 
-    def multiplier(self, rows: np.ndarray, factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def multiplier(
+        self, rows: np.ndarray, factors: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
         """`predict` on all columns, times a factor for each row, for repeated use."""
         columns = np.arange(self.shape[1])
         return lambda coefs: self.predict(rows, columns, coefs) * factors

@@ -71,7 +71,11 @@ class DenseView(View):
 
     def only(self, rows: np.ndarray) -> View:
         fold = super().only(rows)
-        if isinstance(fold, DenseView) and fold.design is self.design and len(rows) == len(fold.rows):
+        if (
+            isinstance(fold, DenseView)
+            and fold.design is self.design
+            and len(rows) == len(fold.rows)
+        ):
             fold._parent = self
         return fold
 
@@ -89,8 +93,12 @@ class DenseView(View):
         )
         return combine_rows(coefs, entries)
 
-    def multiplier(self, rows: np.ndarray, factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        entries = gather_columns(self.design.array, rows, factors, np.arange(self.shape[1]), self.means, self.scales)
+    def multiplier(
+        self, rows: np.ndarray, factors: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        entries = gather_columns(
+            self.design.array, rows, factors, np.arange(self.shape[1]), self.means, self.scales
+        )
         return lambda coefs: coefs @ entries
 
     def correlate(self, residual: np.ndarray) -> np.ndarray:

@@ -59,12 +59,20 @@ class SparseView(View):
     def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         return self._multiplier(rows, columns)(coefs)
 
-    def multiplier(self, rows: np.ndarray, factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def multiplier(
+        self, rows: np.ndarray, factors: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
         multiply = self._multiplier(rows, np.arange(self.shape[1]))
         return lambda coefs: multiply(coefs) * factors
 
-    def _multiplier(self, rows: np.ndarray, columns: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        entries, scales, means = self.design.matrix[:, columns][rows], self.scales[columns], self.means[columns]
+    def _multiplier(
+        self, rows: np.ndarray, columns: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        entries, scales, means = (
+            self.design.matrix[:, columns][rows],
+            self.scales[columns],
+            self.means[columns],
+        )
         return lambda coefs: (entries @ (coefs / scales).T - coefs / scales @ means).T
 
     def correlate(self, residual: np.ndarray) -> np.ndarray:

@@ -16,7 +16,9 @@ class Stacked:
         return np.tile(self.view.reach, self.outputs)
 
     def correlate(self, residual: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.view.correlate(part) for part in residual.reshape(self.outputs, -1)])
+        return np.concatenate(
+            [self.view.correlate(part) for part in residual.reshape(self.outputs, -1)]
+        )
 
     def cosines(self, residuals: np.ndarray) -> Cosines:
         (n, p), count = self.view.shape, len(residuals)
@@ -24,4 +26,6 @@ class Stacked:
         lengths = lengths.reshape(count, -1)
         longest = lengths.max(axis=1)
         shares = (lengths / np.maximum(longest, 1e-300)[:, None]).astype(np.float32)
-        return Cosines((values[:, :p] * shares.reshape(-1, 1)).reshape(count, -1), longest, error + 1e-6)
+        return Cosines(
+            (values[:, :p] * shares.reshape(-1, 1)).reshape(count, -1), longest, error + 1e-6
+        )

@@ -19,8 +19,16 @@ class NamedMatrix:
     values: Any
     columns: list[str]
 
-    def __getitem__(self, key: tuple[slice, list[int]]) -> Any:
+    def __getitem__(self, key: Any) -> Any:
         return self.values[key]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def stored_values(self) -> np.ndarray:
+        return self.values.data if sparse.issparse(self.values) else self.values
 
 
 class Estimator(BaseEstimator):
@@ -124,7 +132,9 @@ def read_classes(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
 def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:
     if groups is None:
         return None
-    return np.unique(checks.as_labels(groups, "groups", n_samples).astype(str), return_inverse=True)[1]
+    return np.unique(
+        checks.as_labels(groups, "groups", n_samples).astype(str), return_inverse=True
+    )[1]
 
 
 def random_generator(random_state: Any) -> np.random.Generator:

@@ -76,7 +76,9 @@ class EarlyStopping(Numbers, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Samples that share a value of `groups` are held out together."""
         X = self._read_training(X)
-        targets, weights, _ = self._read_target(y, checks.as_sample_weights(sample_weight, X.shape[0]))
+        targets, weights, _ = self._read_target(
+            y, checks.as_sample_weights(sample_weight, X.shape[0])
+        )
         train, test = self._split(weights, groups)
         training = np.bincount(train, weights[train], len(weights))
         rows, shares = np.flatnonzero(training), training[training > 0] / training.sum()
@@ -87,8 +89,20 @@ class EarlyStopping(Numbers, Estimator):
         build = self._linear if self.kernel is None else self._kernelized
         forward, backward, held_out, keep = build(X, training, test)
         safe = safe_step(forward, backward, len(rows))
-        self.step_ = safe if self.step is None else checks.as_number(self.step, "step", 1e-300, safe * (1.33 if self.accelerated else 2))
-        steps = iterates(forward, backward, (targets[:, rows] - means) * np.sqrt(shares), self.step_, bool(self.accelerated))
+        self.step_ = (
+            safe
+            if self.step is None
+            else checks.as_number(
+                self.step, "step", 1e-300, safe * (1.33 if self.accelerated else 2)
+            )
+        )
+        steps = iterates(
+            forward,
+            backward,
+            (targets[:, rows] - means) * np.sqrt(shares),
+            self.step_,
+            bool(self.accelerated),
+        )
 
         def error(coef: np.ndarray) -> float:
             squares = np.sum((held_out(coef) + means - targets[:, test]) ** 2, axis=0)
@@ -105,7 +119,10 @@ class EarlyStopping(Numbers, Estimator):
         return sampling.folds(rows, cv, random_generator(self.random_state), weights)[0]
 
     def _best(self, steps: Any, error: Map | Any) -> np.ndarray:
-        patience, most = checks.as_count(self.patience, "patience", 1), checks.as_count(self.max_iter, "max_iter", 1)
+        patience, most = (
+            checks.as_count(self.patience, "patience", 1),
+            checks.as_count(self.max_iter, "max_iter", 1),
+        )
         errors: list[float] = []
         self.n_iter_ = gained = 0
         for count, coef in zip(range(most + 1), steps):
@@ -118,7 +135,11 @@ class EarlyStopping(Numbers, Estimator):
                 break
         else:
             if self.cv is not None:
-                warnings.warn(f"the validation error may still be falling at max_iter={most}", ConvergenceWarning, stacklevel=3)
+                warnings.warn(
+                    f"the validation error may still be falling at max_iter={most}",
+                    ConvergenceWarning,
+                    stacklevel=3,
+                )
         self.curve_ = Curve(np.arange(len(errors)), np.array(errors), np.zeros(len(errors)))
         return best
 
@@ -137,13 +158,29 @@ class EarlyStopping(Numbers, Estimator):
             keep,
         )
 
-    def _kernelized(self, X: Any, training: np.ndarray, test: np.ndarray) -> tuple[Map, Map, Map, Map]:
+    def _kernelized(
+        self, X: Any, training: np.ndarray, test: np.ndarray
+    ) -> tuple[Map, Map, Map, Map]:
         rows, centre = np.flatnonzero(training), bool(self.fit_intercept)
         if len(rows) > _LARGEST_KERNEL:
-            raise ValueError(f"a kernel matrix takes at most {_LARGEST_KERNEL} samples; use KernelTikhonov")
-        self.kernel_ = kernel_function(X, training, self.kernel, self.gamma, self.degree, self.coef0, bool(self.standardize), centre)
+            raise ValueError(
+                f"a kernel matrix takes at most {_LARGEST_KERNEL} samples; use KernelTikhonov"
+            )
+        self.kernel_ = kernel_function(
+            X,
+            training,
+            self.kernel,
+            self.gamma,
+            self.degree,
+            self.coef0,
+            bool(self.standardize),
+            centre,
+        )
         self.centres_, between = self.kernel_.centres(X, rows), self.kernel_.between_rows(X)
-        inside, outside = between(rows, rows), between(test, rows) if len(test) else np.empty((0, len(rows)))
+        inside, outside = (
+            between(rows, rows),
+            between(test, rows) if len(test) else np.empty((0, len(rows))),
+        )
         roots = np.sqrt(training[rows] / training.sum())
         means = roots**2 @ inside * centre
         inside -= means
@@ -163,4 +200,7 @@ class EarlyStopping(Numbers, Estimator):
     def _scores(self, X: Any) -> np.ndarray:
         if not hasattr(self, "dual_coef_"):
             return self._linear_scores(X)
-        return self.kernel_.expand(self._read_columns(X), self.centres_, self.dual_coef_) + self.intercept_
+        return (
+            self.kernel_.expand(self._read_columns(X), self.centres_, self.dual_coef_)
+            + self.intercept_
+        )

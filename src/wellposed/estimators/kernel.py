@@ -26,17 +26,38 @@ class KernelModel(Tuned):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """With `kernel="precomputed"`, X is the kernel between the training samples."""
         X = self._read_training(X)
-        task, intercept = self._task(X, y, sample_weight, groups, Squared()), bool(self.fit_intercept)
-        count, seed = self._count(len(task.rows)), int(random_generator(self.random_state).integers(2**32))
+        task, intercept = (
+            self._task(X, y, sample_weight, groups, Squared()),
+            bool(self.fit_intercept),
+        )
+        count, seed = (
+            self._count(len(task.rows)),
+            int(random_generator(self.random_state).integers(2**32)),
+        )
         kernels = [
-            kernel_function(X, task.weights, self.kernel, gamma, self.degree, self.coef0, bool(self.standardize), intercept)
+            kernel_function(
+                X,
+                task.weights,
+                self.kernel,
+                gamma,
+                self.degree,
+                self.coef0,
+                bool(self.standardize),
+                intercept,
+            )
             for gamma in candidates(self.gamma, "gamma")
         ]
-        families = [Kernelized(task, intercept, kernel.between_rows(X), count, seed) for kernel in kernels]
+        families = [
+            Kernelized(task, intercept, kernel.between_rows(X), count, seed) for kernel in kernels
+        ]
         best, alphas, index = self._tune(list(families), closed_form_rule(self.alpha, groups))
         fits = families[best].fit(alphas[index : index + 1])
         rows, (self.dual_coef_,) = families[best].expansion(fits)
-        self.kernel_, self.gamma_, self.centres_ = kernels[best], kernels[best].gamma, kernels[best].centres(X, rows)
+        self.kernel_, self.gamma_, self.centres_ = (
+            kernels[best],
+            kernels[best].gamma,
+            kernels[best].centres(X, rows),
+        )
         self.intercept_, self.gap_ = self._shaped(fits.effects[0].sum(axis=1)), certified(fits)
         self.is_exact_ = len(rows) == len(task.rows)
         return self

@@ -30,8 +30,12 @@ class KernelFunction:
             X = sparse.csr_array(X, dtype=float)
             if self.origin is None or not self.origin.any():
                 return X if self.scales is None else X @ sparse.diags_array(1 / self.scales)
-            stored = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.origin[None])
-            return (X - stored) @ sparse.diags_array(1 / (np.ones(X.shape[1]) if self.scales is None else self.scales))
+            stored = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(
+                self.origin[None]
+            )
+            return (X - stored) @ sparse.diags_array(
+                1 / (np.ones(X.shape[1]) if self.scales is None else self.scales)
+            )
         X = X.astype(float, copy=False) if self.origin is None else X - self.origin
         return X if self.scales is None else X / self.scales
 
@@ -44,7 +48,10 @@ class KernelFunction:
         if self.name == "rbf" and isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
             # One product gives the whole exponent, several times faster than separate passes.
             a, b = (-self.gamma * np.einsum("ij,ij->i", each, each) for each in (A, B))
-            exponents = np.column_stack([2 * self.gamma * A, a, np.ones(len(A))]) @ np.column_stack([B, np.ones(len(B)), b]).T
+            exponents = (
+                np.column_stack([2 * self.gamma * A, a, np.ones(len(A))])
+                @ np.column_stack([B, np.ones(len(B)), b]).T
+            )
             return np.exp(exponents, out=exponents)
         settings = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         return pairwise_kernels(A, B, self.name, filter_params=True, **settings)
@@ -66,27 +73,55 @@ class KernelFunction:
         if self.name == "precomputed":
             return X[:, centres] @ coef.T
         prepared = self.prepare(X)
-        return np.vstack([self(prepared[band], centres) @ coef.T for band in bands(X.shape[0], coef.shape[1])])
+        return np.vstack(
+            [self(prepared[band], centres) @ coef.T for band in bands(X.shape[0], coef.shape[1])]
+        )
 
 
 def kernel_function(
-    X: Any, weights: np.ndarray, name: Any, gamma: Any, degree: Any, coef0: Any, standardize: bool, fit_intercept: bool
+    X: Any,
+    weights: np.ndarray,
+    name: Any,
+    gamma: Any,
+    degree: Any,
+    coef0: Any,
+    standardize: bool,
+    fit_intercept: bool,
 ) -> KernelFunction:
     """Check the settings. The default gamma makes a typical distance between samples about one."""
     if not callable(name) and name not in KERNELS:
-        raise ValueError(f"kernel is {name!r}, but must be a function or one of {', '.join(KERNELS)}")
+        raise ValueError(
+            f"kernel is {name!r}, but must be a function or one of {', '.join(KERNELS)}"
+        )
     view = as_design(X).view(weights, True, standardize)
     if name == "precomputed":
         if sparse.issparse(X) or X.shape[0] != X.shape[1]:
-            raise ValueError(f"a precomputed kernel must be dense and square, but has shape {X.shape}")
-        if any(np.abs(X[band] - X[:, band].T).max() > 1e-5 * X.diagonal().max() for band in bands(*X.shape)):
+            raise ValueError(
+                f"a precomputed kernel must be dense and square, but has shape {X.shape}"
+            )
+        if any(
+            np.abs(X[band] - X[:, band].T).max() > 1e-5 * X.diagonal().max()
+            for band in bands(*X.shape)
+        ):
             raise ValueError("a precomputed kernel must be symmetric")
         return KernelFunction(name, 1.0, 1, 0.0, None, None)
     if gamma is None:
         gamma = 1 / ((view.norms.sum() if name == "laplacian" else view.norms @ view.norms) or 1.0)
     # Centring changes none of these kernels' fits, and keeps a large offset from eating digits.
     origin = None
-    if name in ("rbf", "laplacian") or (name == "linear" and fit_intercept) or (standardize and not sparse.issparse(X)):
-        origin = view.means * (np.abs(view.means) > 100 * view.norms * view.scales) if sparse.issparse(X) else view.means
-    settings = checks.as_number(gamma, "gamma", 1e-300), checks.as_count(degree, "degree", 1), checks.as_number(coef0, "coef0")
+    if (
+        name in ("rbf", "laplacian")
+        or (name == "linear" and fit_intercept)
+        or (standardize and not sparse.issparse(X))
+    ):
+        origin = (
+            view.means * (np.abs(view.means) > 100 * view.norms * view.scales)
+            if sparse.issparse(X)
+            else view.means
+        )
+    settings = (
+        checks.as_number(gamma, "gamma", 1e-300),
+        checks.as_count(degree, "degree", 1),
+        checks.as_number(coef0, "coef0"),
+    )
     return KernelFunction(name, *settings, origin, view.scales if standardize else None)

@@ -61,11 +61,20 @@ class LinearModel(Tuned):
         """The task with the targets and the loss that the solver is to see."""
         if isinstance(task.loss, ClassLoss):
             raise ValueError(f"the {task.loss.name} loss is for a Classifier")
-        return replace(task, loss=task.loss.settled(task.targets.ravel(), np.tile(task.weights, len(task.targets))))
+        return replace(
+            task,
+            loss=task.loss.settled(task.targets.ravel(), np.tile(task.weights, len(task.targets))),
+        )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
         """Samples that share a value of `groups` stay in one fold. `offset` is added to scores."""
-        start = (np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)) if self.warm_start and hasattr(self, "coef_") else None
+        start = (
+            (np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
+            if self.warm_start and hasattr(self, "coef_")
+            else None
+        )
         X = self._read_training(X)
         task, p = self._posed(self._task(X, y, sample_weight, groups, self._loss())), X.shape[1]
         view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
@@ -80,12 +89,19 @@ class LinearModel(Tuned):
         ]  # fmt: skip
         best, alphas, index = self._tune(list(families), self.alpha)
         family = families[best]
-        if start and len(alphas) == 1 and start[0].shape == (len(task.targets) * task.loss.n_outputs(task.targets[0]), p):
+        if (
+            start
+            and len(alphas) == 1
+            and start[0].shape == (len(task.targets) * task.loss.n_outputs(task.targets[0]), p)
+        ):
             family.start = start
         fits = family.fit(alphas)
         self.path_, self.n_iter_ = fits.as_path(), sum(each.rounds for each in fits.problems)
         fit = self.path_[index]
-        self.coef_, self.intercept_ = self._shaped(np.atleast_2d(fit.coef.T)), self._shaped(np.atleast_1d(fit.intercept))
+        self.coef_, self.intercept_ = (
+            self._shaped(np.atleast_2d(fit.coef.T)),
+            self._shaped(np.atleast_1d(fit.intercept)),
+        )
         self.l1_ratio_, self.relax_, self.gap_ = family.penalty.l1_ratio, family.relax, fit.gap
         self.has_offset_ = offset is not None
         return self

@@ -38,7 +38,9 @@ class Numbers(RegressorMixin):
         self.multi_output_ = y is not None and y.ndim == 2
         if y is not None and self.multi_output_:
             checks.check_finite(y, "y")
-        targets = [read_numbers(column, len(weights)) for column in (y.T if self.multi_output_ else [y])]  # type: ignore[union-attr]
+        targets = [
+            read_numbers(column, len(weights)) for column in (y.T if self.multi_output_ else [y])
+        ]  # type: ignore[union-attr]
         return np.array(targets), weights, Sampling()
 
     def _shaped(self, by_output: np.ndarray) -> Any:
@@ -57,14 +59,20 @@ class Classes(ClassifierMixin):
     def _read_target(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, Sampling]:
         self.classes_, classes = read_classes(y, len(weights))
         if (absent := (totals := np.bincount(classes, weights)) == 0).any():
-            raise ValueError(f"class {checks.some(self.classes_[absent])} has a total weight of zero")
+            raise ValueError(
+                f"class {checks.some(self.classes_[absent])} has a total weight of zero"
+            )
         if self.class_weight == "balanced":
             weights = weights / totals[classes]
         elif self.class_weight is not None:
             factors = compute_sample_weight(self.class_weight, self.classes_)
             checks.reject(~(factors > 0), factors, "class_weight", "positive")
             weights = weights * factors[classes]
-        return class_targets(classes, len(self.classes_)), weights, Sampling(classes, None, self.classes_)
+        return (
+            class_targets(classes, len(self.classes_)),
+            weights,
+            Sampling(classes, None, self.classes_),
+        )
 
     def _shaped(self, by_output: np.ndarray) -> Any:
         return by_output

@@ -66,15 +66,26 @@ class Tikhonov(Numbers, Tuned):
         view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
         matrix, prior = self._matrix(X.shape[1]), self._prior((len(task.targets), X.shape[1]))
         if sparse.issparse(X) and matrix is None:
-            offsets = [None] * len(task.targets) if prior is None else [(X @ each)[None] for each in prior]
-            statements = [Statement(each, offset=offset) for each, offset in zip(task.targets, offsets)]
+            offsets = (
+                [None] * len(task.targets)
+                if prior is None
+                else [(X @ each)[None] for each in prior]
+            )
+            statements = [
+                Statement(each, offset=offset) for each, offset in zip(task.targets, offsets)
+            ]
             iterative = Penalized(task, view, statements, L2())
             _, alphas, index = self._tune([iterative], "cv" if self.alpha == "auto" else self.alpha)
             fit = iterative.fit(alphas[index : index + 1]).as_path()[0]
-            coef, intercept = np.atleast_2d(fit.coef.T) + (0 if prior is None else prior), np.atleast_1d(fit.intercept)
+            coef, intercept = (
+                np.atleast_2d(fit.coef.T) + (0 if prior is None else prior),
+                np.atleast_1d(fit.intercept),
+            )
             self.gap_ = fit.gap
         else:
-            family = Linear(task, sparse.csr_array(X) if sparse.issparse(X) else X, view, matrix, prior)
+            family = Linear(
+                task, sparse.csr_array(X) if sparse.issparse(X) else X, view, matrix, prior
+            )
             _, alphas, index = self._tune([family], closed_form_rule(self.alpha, groups))
             fits = family.fit(alphas[index : index + 1])
             (coef,), (intercept,) = family.in_user_units(fits)
@@ -87,7 +98,9 @@ class Tikhonov(Numbers, Tuned):
             return None
         if n_features > _WIDEST_MATRIX:
             raise ValueError(f"a penalty matrix takes at most {_WIDEST_MATRIX} features")
-        matrix = checks.as_floats(self.matrix.toarray() if sparse.issparse(self.matrix) else self.matrix, "matrix")
+        matrix = checks.as_floats(
+            self.matrix.toarray() if sparse.issparse(self.matrix) else self.matrix, "matrix"
+        )
         if matrix.ndim != 2 or matrix.shape[1] != n_features or not matrix.size:
             raise ValueError(f"matrix has shape {matrix.shape}, but X has {n_features} features")
         checks.check_finite(matrix, "matrix")
@@ -107,7 +120,9 @@ class Tikhonov(Numbers, Tuned):
 
 
 def closed_form_rule(alpha: Any, groups: Any) -> Any:
-    return ("loo" if groups is None else "cv") if isinstance(alpha, str) and alpha == "auto" else alpha
+    return (
+        ("loo" if groups is None else "cv") if isinstance(alpha, str) and alpha == "auto" else alpha
+    )
 
 
 def certified(fits: QuadraticFits) -> float:

@@ -14,7 +14,7 @@ from wellposed.losses import Loss
 from wellposed.tuning.family import Family, Task
 from wellposed.tuning.rules import Chooser
 
-_TUNING_RESULTS = ("curve_", "curves_", "held_out_", "noise_variance_")
+_TUNING_RESULTS = ("rule_", "curve_", "curves_", "held_out_", "noise_variance_")
 
 
 class Tuned(Estimator):
@@ -22,11 +22,19 @@ class Tuned(Estimator):
         for name in _TUNING_RESULTS:
             self.__dict__.pop(name, None)
         n = X.shape[0]
-        targets, weights, sampling = self._read_target(y, checks.as_sample_weights(sample_weight, n))
+        targets, weights, sampling = self._read_target(
+            y, checks.as_sample_weights(sample_weight, n)
+        )
         task = Task(targets, weights, loss, sampling._replace(groups=read_groups(groups, n)))
-        return task if self.scoring is None else replace(task, scorer=self._scorer(X, np.asarray(y), weights))
+        return (
+            task
+            if self.scoring is None
+            else replace(task, scorer=self._scorer(X, np.asarray(y), weights))
+        )
 
-    def _scorer(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray, np.ndarray], float]:
+    def _scorer(
+        self, X: Any, y: np.ndarray, weights: np.ndarray
+    ) -> Callable[[np.ndarray, np.ndarray], float]:
         """A scikit-learn scorer sees a copy of this estimator that replays held-out scores."""
         scorer, replay = check_scoring(self, self.scoring), copy(self)
 
@@ -41,28 +49,45 @@ class Tuned(Estimator):
         """The place of the best family, its grid, and the place in that of `alpha_`."""
         if not isinstance(rule, str):
             if len(families) > 1:
-                raise ValueError("to choose among several settings, alpha must be a rule such as 'cv'")
+                raise ValueError(
+                    "to choose among several settings, alpha must be a rule such as 'cv'"
+                )
             self.alpha_ = checks.as_number(rule, "alpha")
             return 0, np.array([self.alpha_]), 0
         if len(families) > 1 and rule in ("discrepancy", "balancing"):
             raise ValueError(f"alpha={rule!r} cannot choose among several settings; use 'cv'")
-        alphas = None if self.alphas is None else np.unique(checks.as_grid(self.alphas, "alphas"))[::-1]
-        variance = None if self.noise_variance is None else checks.as_number(self.noise_variance, "noise_variance", 1e-200)
+        alphas = (
+            None if self.alphas is None else np.unique(checks.as_grid(self.alphas, "alphas"))[::-1]
+        )
+        variance = (
+            None
+            if self.noise_variance is None
+            else checks.as_number(self.noise_variance, "noise_variance", 1e-200)
+        )
         chooser = Chooser(rule, alphas, self.cv, random_generator(self.random_state), variance)
         choices, best = [], 0
         for place, family in enumerate(families):
             choices.append(chooser.choose(family))
-            best = place if choices[place].curve.errors.min() < choices[best].curve.errors.min() else best
+            best = (
+                place
+                if choices[place].curve.errors.min() < choices[best].curve.errors.min()
+                else best
+            )
             for loser in families[:best] + families[best + 1 : place + 1]:
                 loser.release()
-        choice = choices[best]
-        self.alpha_, self.curve_, self.curves_ = choice.alpha, choice.curve, [each.curve for each in choices]
+        choice, self.rule_ = choices[best], rule
+        self.alpha_, self.curve_, self.curves_ = (
+            choice.alpha,
+            choice.curve,
+            [each.curve for each in choices],
+        )
         if choice.held_out is not None:
-            self.held_out_ = (choice.held_out[0] if len(choice.held_out) == 1 else choice.held_out).T
+            self.held_out_ = (
+                choice.held_out[0] if len(choice.held_out) == 1 else choice.held_out
+            ).T
         if chooser.variance is not None:
             self.noise_variance_ = chooser.variance
         return best, choice.curve.grid, choice.index
-
 
 
 def candidates(setting: Any, name: str) -> list[Any]:

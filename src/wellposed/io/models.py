@@ -13,10 +13,10 @@ from sklearn import model_selection
 from sklearn.utils.validation import check_is_fitted
 
 import wellposed
+from wellposed.estimators.covariates import Covariate
 from wellposed.estimators.kernel_functions import KernelFunction
 from wellposed.io.atomic import replacing
 from wellposed.signature.companions import Companions
-from wellposed.signature.covariates import Covariate
 from wellposed.tuning.cross_validation import Curve
 
 FORMAT = 1

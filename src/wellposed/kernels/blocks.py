@@ -55,7 +55,9 @@ def _sparse_curvature(X: SparseColumns, j: int, curvatures: np.ndarray) -> float
 
 
 @jit
-def _dense_hessian(X: np.ndarray, outputs: np.ndarray, members: np.ndarray, curvatures: np.ndarray) -> tuple[np.ndarray, float]:
+def _dense_hessian(
+    X: np.ndarray, outputs: np.ndarray, members: np.ndarray, curvatures: np.ndarray
+) -> tuple[np.ndarray, float]:
     (classes, n), size = curvatures.shape, len(members)
     curved, count = np.empty(n, np.uint64), 0
     for i in range(n):
@@ -87,7 +89,9 @@ def _dense_hessian(X: np.ndarray, outputs: np.ndarray, members: np.ndarray, curv
 
 
 @jit
-def _sparse_hessian(X: SparseColumns, outputs: np.ndarray, members: np.ndarray, curvatures: np.ndarray) -> tuple[np.ndarray, float]:
+def _sparse_hessian(
+    X: SparseColumns, outputs: np.ndarray, members: np.ndarray, curvatures: np.ndarray
+) -> tuple[np.ndarray, float]:
     (classes, n), size = curvatures.shape, len(members)
     starts, ends = np.zeros(n + 1, np.uint64), np.empty(n, np.uint64)
     for j in members:
@@ -115,7 +119,9 @@ def _sparse_hessian(X: SparseColumns, outputs: np.ndarray, members: np.ndarray, 
                     continue
                 for other in range(starts[i], ends[i]):
                     c = np.uint64(owners[places[other]])
-                    row[places[other]] += weighted * values[other] * ((c == outputs[j]) - curvatures[c, i])
+                    row[places[other]] += (
+                        weighted * values[other] * ((c == outputs[j]) - curvatures[c, i])
+                    )
     return hessian, work / (2 * len(X.values) + 20 * curvatures.size)
 
 

@@ -59,7 +59,7 @@ def _sweep(
         excess = abs(violation(b, correlation - l2 * b, threshold, low, high))
         if excess > noise * terms.norms[j] and terms.norms[j] > 0:
             worst = max(
-                worst, excess / (tol * (threshold + l2 * abs(b)) + 2 * noise * terms.norms[j])
+                worst, excess / (tol * (abs(threshold) + l2 * abs(b)) + 2 * noise * terms.norms[j])
             )
             square = terms.norms[j] ** 2
             coef[j] = shrink(correlation + square * b, threshold, square + l2, low, high)
@@ -80,7 +80,8 @@ def _advance(
     residual: np.ndarray,
 ) -> None:
     """Move toward `goal`, clipped to the face, as far as halving finds a lower objective."""
-    limit = _objective(X, target, terms, l1, l2, coef, residual) * (1 + 1e-13)
+    limit = _objective(X, target, terms, l1, l2, coef, residual)
+    limit += 1e-13 * abs(limit)
     trial, length = np.empty(len(coef)), 1.0
     for _ in range(40):
         for j in range(len(coef)):
@@ -197,7 +198,7 @@ def solve_sparse(
             worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
             if worst <= 1:
                 break
-            for _ in range(_SWEEPS if worst > 1e6 else 1):
+            for _ in range(_SWEEPS if worst * tol > 1e-3 else 1):
                 worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
             members, misfits = _free_columns(terms, coef), 0
             for j in range(m):
@@ -216,5 +217,5 @@ def solve_sparse(
                 preconditioner,
                 max(0.03 / max(worst, 1.0), _REDUCTION),
             )
-            hard = hard or steps > 40
+            hard = hard or (steps > 40 and l1 > 0)
     return coefs

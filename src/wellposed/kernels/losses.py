@@ -17,7 +17,9 @@ class Targets(NamedTuple):
 
 
 @jit
-def _single(kind: int, parameter: float, y: float, multiplier: float, score: float) -> tuple[float, float, float]:
+def _single(
+    kind: int, parameter: float, y: float, multiplier: float, score: float
+) -> tuple[float, float, float]:
     """The loss above its least value, minus its derivative, and its second derivative."""
     if kind == LOGISTIC:
         margin = y * score
@@ -43,7 +45,11 @@ def _single(kind: int, parameter: float, y: float, multiplier: float, score: flo
 
 @jit
 def evaluate(
-    targets: Targets, scores: np.ndarray, values: np.ndarray, residuals: np.ndarray, curvatures: np.ndarray
+    targets: Targets,
+    scores: np.ndarray,
+    values: np.ndarray,
+    residuals: np.ndarray,
+    curvatures: np.ndarray,
 ) -> None:
     """Fill the last three arrays from `scores`, which are outputs by samples.
 
@@ -52,7 +58,9 @@ def evaluate(
     (outputs, n), (kind, parameter, y, multipliers) = scores.shape, targets
     for i in range(n):
         if kind != MULTINOMIAL:
-            values[i], residuals[0, i], curvatures[0, i] = _single(kind, parameter, y[i], multipliers[i], scores[0, i])
+            values[i], residuals[0, i], curvatures[0, i] = _single(
+                kind, parameter, y[i], multipliers[i], scores[0, i]
+            )
             continue
         top, others, true = scores[0, i], 0.0, int(y[i])
         for c in range(outputs):
@@ -65,4 +73,6 @@ def evaluate(
             curvatures[c, i] /= total
             residuals[c, i] = -curvatures[c, i]
         residuals[true, i] = others / total
-        values[i] = np.log1p(others) if scores[true, i] == top else np.log(total) + top - scores[true, i]
+        values[i] = (
+            np.log1p(others) if scores[true, i] == top else np.log(total) + top - scores[true, i]
+        )

@@ -11,7 +11,7 @@ import numpy as np
 from wellposed.kernels.active_set import Face
 from wellposed.kernels.blocks import add_column, column_dot
 from wellposed.kernels.compiler import jit
-from wellposed.kernels.losses import HINGE, HUBER, SQUARED_HINGE, Targets, evaluate
+from wellposed.kernels.losses import HINGE, HUBER, SQUARED, SQUARED_HINGE, Targets, evaluate
 from wellposed.kernels.newton_steps import Block, direct_step, iterative_step, local_hessian
 from wellposed.kernels.optimality import EPSILON, face, penalty_parts, violation
 
@@ -47,7 +47,9 @@ class Solved(NamedTuple):
 
 @jit
 def _new_state(outputs: int, n: int) -> State:
-    return State(np.empty((outputs, n)), np.empty((outputs, n)), np.empty((outputs, n)), np.empty(n))
+    return State(
+        np.empty((outputs, n)), np.empty((outputs, n)), np.empty((outputs, n)), np.empty(n)
+    )
 
 
 @jit
@@ -97,7 +99,15 @@ def _scales(block: Block, samples: Samples, state: State, coef: np.ndarray) -> t
 
 @jit
 def _slope(
-    block: Block, samples: Samples, l1: float, l2: float, coef: np.ndarray, goal: np.ndarray, length: float, trial: State, change: np.ndarray
+    block: Block,
+    samples: Samples,
+    l1: float,
+    l2: float,
+    coef: np.ndarray,
+    goal: np.ndarray,
+    length: float,
+    trial: State,
+    change: np.ndarray,
 ) -> float:
     """The objective's derivative at `trial`, which lies this share of the way to `goal`."""
     slope, terms = 0.0, block.terms
@@ -107,13 +117,22 @@ def _slope(
     for j in range(len(coef)):
         step = goal[j] - coef[j]
         b = coef[j] + length * step
-        slope += step * (l2 * terms.ridges[j] * b + l1 * terms.weights[j] * np.sign(b if b != 0 else step))
+        slope += step * (
+            l2 * terms.ridges[j] * b + l1 * terms.weights[j] * np.sign(b if b != 0 else step)
+        )
     return slope
 
 
 @jit
 def _search(
-    block: Block, samples: Samples, l1: float, l2: float, coef: np.ndarray, goal: np.ndarray, state: State, trial: State
+    block: Block,
+    samples: Samples,
+    l1: float,
+    l2: float,
+    coef: np.ndarray,
+    goal: np.ndarray,
+    state: State,
+    trial: State,
 ) -> float:
     """The share of the way to `goal` where the slope vanishes. `trial` moves from `goal` to there."""
     outputs, n = state.scores.shape
@@ -167,7 +186,13 @@ def solve_smooth(
     state, trial = _new_state(outputs, n), _new_state(outputs, n)
     goal, pulls, violations = np.empty(m), np.empty(m), np.empty(m)
     needed, covered = np.empty(m, np.bool_), np.zeros(m, np.bool_)
-    hessian, members, cost, spent, damping = np.empty((0, 0)), _flagged(covered), 0.0, 0.0, _LEAST_DAMPING
+    hessian, members, cost, spent, damping = (
+        np.empty((0, 0)),
+        _flagged(covered),
+        0.0,
+        0.0,
+        _LEAST_DAMPING,
+    )
 
     for t in range(count):
         l1, l2, coef = l1s[t], l2s[t], coefs[t]
@@ -175,20 +200,28 @@ def solve_smooth(
         even = t > 0 and l1 + l2 > 0.7 * (l1s[t - 1] + l2s[t - 1])
         for j in range(m):  # on a fine grid, go on as before
             low, high = face(last[j], l1 * terms.weights[j], terms.lower[j], terms.upper[j])
-            coef[j] = min(max(2 * last[j] - before[j], low), high) if even and last[j] != 0 else last[j]
+            coef[j] = (
+                min(max(2 * last[j] - before[j], low), high) if even and last[j] != 0 else last[j]
+            )
         _predict(block, samples, coef, state.scores)
         loss = first_loss = _loss(samples, state)
         previous = best = np.inf
         stalled, length, noise = 0, 1.0, 0.0
         for iteration in range(max_iter + 1):
             noise, curvature = _scales(block, samples, state, coef)
-            worst, size, uncovered = 0.0, 0, False
+            worst, size, uncovered, penalized_fit = 0.0, 0, False, True
+            # A large ridge problem stops on its gap, which is the square of these violations.
+            leeway = np.sqrt(tol / 50 * l2 * loss / m) if l1 == 0 and m > len(free.members) else 0.0
             for j in range(m):
                 correlations[t, j] = column_dot(block.columns, j, state.residuals[block.outputs[j]])
                 threshold, ridge = l1 * terms.weights[j], l2 * terms.ridges[j] * coef[j]
                 pulls[j] = correlations[t, j] - ridge
-                violations[j] = violation(coef[j], pulls[j], threshold, terms.lower[j], terms.upper[j])
-                excess = abs(violations[j]) / (tol / 5 * (threshold + abs(ridge)) + noise / 2 * terms.norms[j] + 1e-300)
+                violations[j] = violation(
+                    coef[j], pulls[j], threshold, terms.lower[j], terms.upper[j]
+                )
+                allowed = tol / 5 * (threshold + abs(ridge)) + noise / 2 * terms.norms[j]
+                excess = abs(violations[j]) / (allowed + leeway * terms.ridges[j] + 1e-300)
+                penalized_fit &= excess <= 1 or terms.ridges[j] == 0
                 moving = excess > 1 or (coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j])
                 needed[j] = moving and terms.norms[j] > 0
                 worst = max(worst, excess) if needed[j] else worst
@@ -200,19 +233,46 @@ def solve_smooth(
 
             for j in range(m):
                 goal[j] = coef[j]
+                if leeway and penalized_fit and needed[j] and terms.ridges[j]:
+                    needed[j], size = False, size - 1
             if size > len(free.members):
-                reduction = min(max(0.3 / worst, 0.02 if length == 1 and iteration else 0.1), 0.1)
-                iterative_step(block, _flagged(needed), state.curvatures, l1, l2, damping * curvature, violations, reduction, goal)
+                trust = (
+                    0.0
+                    if samples.targets.kind == SQUARED
+                    else 0.02
+                    if length == 1 and iteration
+                    else 0.1
+                )
+                reduction = min(max(0.1 / worst, trust), 0.1)
+                iterative_step(
+                    block,
+                    _flagged(needed),
+                    state.curvatures,
+                    l1,
+                    l2,
+                    damping * curvature,
+                    violations,
+                    reduction,
+                    goal,
+                )
             else:
                 # The iterations that a new Hessian would save, at three digits apiece.
-                spent += max(1 + np.log10(worst / previous) / 3, 0.0) * (worst > 10) if iteration else 0.5
+                spent += (
+                    max(1 + np.log10(worst / previous) / 3, 0.0) * (worst > 10)
+                    if iteration
+                    else 0.5
+                )
                 if uncovered or length < 1 or spent > cost / 3:
                     for j in range(m):
                         near = cost > 5 and abs(pulls[j]) > _NEARLY_IN * l1 * terms.weights[j]
-                        covered[j] = needed[j] or (near and terms.norms[j] > 0 and size < len(free.members))
+                        covered[j] = needed[j] or (
+                            near and terms.norms[j] > 0 and size < len(free.members)
+                        )
                         size += covered[j] and not needed[j]
                     members, spent, free.state[0] = _flagged(covered), 0.0, 0
-                    hessian, cost = local_hessian(block, members, state.curvatures, l2, damping * curvature)
+                    hessian, cost = local_hessian(
+                        block, members, state.curvatures, l2, damping * curvature
+                    )
                     cost += size**3 / (100 * m * n + 1e5)
                 direct_step(hessian, free, terms, members, l1, pulls, noise, goal)
             previous = worst
@@ -232,7 +292,11 @@ def solve_smooth(
                 _predict(block, samples, coef, trial.scores)
                 loss = _loss(samples, trial)
             state, trial = trial, state
-            damping = max(damping / 10, _LEAST_DAMPING) if length > 0.3 else min(damping / max(length, 1e-8), 1e-2)
+            damping = (
+                max(damping / 10, _LEAST_DAMPING)
+                if length > 0.3
+                else min(damping / max(length, 1e-8), 1e-2)
+            )
             stalled = 0 if worst < best or -promised > 1e-13 * current else stalled + 1
             best = min(best, worst)
 

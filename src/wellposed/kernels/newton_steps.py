@@ -20,7 +20,9 @@ class Block(NamedTuple):
 
 
 @jit
-def local_hessian(block: Block, members: np.ndarray, curvatures: np.ndarray, l2: float, damping: float) -> tuple[np.ndarray, float]:
+def local_hessian(
+    block: Block, members: np.ndarray, curvatures: np.ndarray, l2: float, damping: float
+) -> tuple[np.ndarray, float]:
     """The Hessian of the loss and the L2 term over `members`, and its cost in gradients."""
     hessian, cost = loss_hessian(block.columns, block.outputs, members, curvatures)
     for a, j in enumerate(members):
@@ -32,7 +34,14 @@ def local_hessian(block: Block, members: np.ndarray, curvatures: np.ndarray, l2:
 
 @jit
 def direct_step(
-    hessian: np.ndarray, free: Face, terms: Terms, members: np.ndarray, l1: float, pulls: np.ndarray, noise: float, goal: np.ndarray
+    hessian: np.ndarray,
+    free: Face,
+    terms: Terms,
+    members: np.ndarray,
+    l1: float,
+    pulls: np.ndarray,
+    noise: float,
+    goal: np.ndarray,
 ) -> None:
     """Move `goal` to the model's minimum over `members`, by the active-set method."""
     size = len(members)
@@ -40,16 +49,33 @@ def direct_step(
     start, slopes, least = np.empty(size), np.empty(size), np.inf
     for a, j in enumerate(members):
         local.norms[a], local.weights[a] = np.sqrt(hessian[a, a]), terms.weights[j]
-        local.lower[a], local.upper[a], start[a], slopes[a] = terms.lower[j], terms.upper[j], goal[j], pulls[j]
+        local.lower[a], local.upper[a], start[a], slopes[a] = (
+            terms.lower[j],
+            terms.upper[j],
+            goal[j],
+            pulls[j],
+        )
         least = min(least, terms.norms[j] / local.norms[a])
     # The caller tests its own tolerance, so the solver is told of no more noise than that.
-    solved = solve_on_gram(hessian, free, local, start, slopes, np.full(1, l1), np.zeros(1), noise * least * 1e9, np.int64(200))
+    solved = solve_on_gram(
+        hessian,
+        free,
+        local,
+        start,
+        slopes,
+        np.full(1, l1),
+        np.zeros(1),
+        noise * least * 1e9,
+        np.int64(200),
+    )
     for a, j in enumerate(members):
         goal[j] = solved[0, a]
 
 
 @jit
-def _times_hessian(block: Block, members: np.ndarray, curvatures: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+def _times_hessian(
+    block: Block, members: np.ndarray, curvatures: np.ndarray, vector: np.ndarray, out: np.ndarray
+) -> None:
     classes, n = curvatures.shape
     image, mean = np.zeros((classes, n)), np.zeros(n)
     for a, j in enumerate(members):
@@ -82,11 +108,13 @@ def iterative_step(
     step, direction, curved, fit = np.zeros(size), np.empty(size), np.empty(size), 0.0
     for a, j in enumerate(members):
         extra[a] = l2 * terms.ridges[j] + damping * terms.norms[j] ** 2
-        inverse[a] = 1 / (column_curvature(block.columns, j, curvatures[block.outputs[j]]) + extra[a])
+        # A full diagonal would break up the cluster of eigenvalues at l2.
+        diagonal = column_curvature(block.columns, j, curvatures[block.outputs[j]])
+        inverse[a] = 1 / (diagonal / 100 + l2 + damping * terms.norms[j] ** 2)
         slopes[a], direction[a] = violations[j], violations[j] * inverse[a]
         fit += slopes[a] * direction[a]
     enough = fit * reduction**2
-    for _ in range(500):
+    for _ in range(2000):
         _times_hessian(block, members, curvatures, direction, curved)
         for a in range(size):
             curved[a] += extra[a] * direction[a]

@@ -49,8 +49,11 @@ class Certificates(NamedTuple):
 
 @jit
 def shrink(value: float, threshold: float, curvature: float, low: float, high: float) -> float:
-    """Minimize `curvature * b^2 / 2 - value * b + threshold * |b|` over `low <= b <= high`."""
-    excess = value - min(max(value, -threshold), threshold)
+    """Minimize `curvature * b^2 / 2 - value * b + threshold * |b|` over `low <= b <= high`.
+
+    The threshold may be negative if `low` is not.
+    """
+    excess = value - threshold if value > threshold else min(value + threshold, 0.0)
     return min(max(excess / curvature, low), high)
 
 
@@ -115,15 +118,26 @@ def _rescaled_gap(
 
 
 @jit
-def _ridge_gap(coef: np.ndarray, correlations: np.ndarray, terms: Terms, l1: float, l2: float, noise: float) -> float:
+def _ridge_gap(
+    coef: np.ndarray, correlations: np.ndarray, terms: Terms, l1: float, l2: float, noise: float
+) -> float:
     """The gap at the residual itself, which an L2 term makes feasible."""
     gap = 0.0
     for j in range(len(coef)):
-        b, g, threshold, ridge = coef[j], correlations[j], l1 * terms.weights[j], l2 * terms.ridges[j]
+        b, g, threshold, ridge = (
+            coef[j],
+            correlations[j],
+            l1 * terms.weights[j],
+            l2 * terms.ridges[j],
+        )
         if ridge > 0:
             best = shrink(g, threshold, ridge, terms.lower[j], terms.upper[j])
-            gap += max((g - ridge * (best + b) / 2) * (best - b) - threshold * (abs(best) - abs(b)), 0.0)
-        elif abs(violation(b, g, threshold, terms.lower[j], terms.upper[j])) > noise * terms.norms[j]:
+            gap += max(
+                (g - ridge * (best + b) / 2) * (best - b) - threshold * (abs(best) - abs(b)), 0.0
+            )
+        elif (
+            abs(violation(b, g, threshold, terms.lower[j], terms.upper[j])) > noise * terms.norms[j]
+        ):
             return np.inf
     return gap
 
@@ -161,7 +175,9 @@ def certify(
         unit = max(null_loss, objectives[t], 1e-300)
         noise = losses.noises[t]
         if order == 2:
-            noise = max(noise, rounding_noise(coef, terms.norms, np.sqrt(2 * max(null_loss, smooth))))
+            noise = max(
+                noise, rounding_noise(coef, terms.norms, np.sqrt(2 * max(null_loss, smooth)))
+            )
         allowed = tol * unit - losses.mismatches[t]
         gap = _rescaled_gap(coef, pulls, smooth, order, terms, l1, l2, 0.0)
         if not gap <= allowed:
@@ -172,7 +188,9 @@ def certify(
             gap = min(gap, _ridge_gap(coef, pulls, terms, l1, l2, noise))
         if gap <= allowed and not polished[t]:
             slack = tol / 100 * np.sqrt(2 * null_loss)
-            polished[t] = _rescaled_gap(coef, pulls, smooth, order, terms, l1, l2, slack) <= allowed / 10
+            polished[t] = (
+                _rescaled_gap(coef, pulls, smooth, order, terms, l1, l2, slack) <= allowed / 10
+            )
         gaps[t] = (gap + losses.mismatches[t]) / unit if objectives[t] < np.inf else np.inf
         noises[t] = noise
     return Certificates(objectives, gaps, polished, noises)

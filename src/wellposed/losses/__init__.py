@@ -20,4 +20,6 @@ def as_loss(loss: Any) -> Loss:
     for kind in _KINDS:
         if isinstance(loss, str) and loss == kind.name:
             return kind()
-    raise ValueError(f"loss is {loss!r}, but must be one of {', '.join(kind.name for kind in _KINDS)}")
+    raise ValueError(
+        f"loss is {loss!r}, but must be one of {', '.join(kind.name for kind in _KINDS)}"
+    )

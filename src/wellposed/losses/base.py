@@ -29,7 +29,9 @@ class Loss:
     def n_outputs(self, y: np.ndarray) -> int:
         return 1
 
-    def first_intercepts(self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def first_intercepts(
+        self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         """A guess at the empty model, for weights that sum to one."""
         return np.zeros(len(offsets))
 
@@ -48,7 +50,13 @@ class Loss:
     def evaluate(self, y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each sample's loss, and the curvatures, for scores given as outputs by samples."""
         values, curvatures = np.empty(len(y)), np.empty(scores.shape)
-        evaluate(self.targets(y), np.ascontiguousarray(scores), values, np.empty(scores.shape), curvatures)
+        evaluate(
+            self.targets(y),
+            np.ascontiguousarray(scores),
+            values,
+            np.empty(scores.shape),
+            curvatures,
+        )
         return values, curvatures
 
     def __repr__(self) -> str:

@@ -27,7 +27,9 @@ class Logistic(ClassLoss):
 
     name, kind, is_likelihood = "logistic", losses.LOGISTIC, True
 
-    def first_intercepts(self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def first_intercepts(
+        self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         return np.diff(_log_shares(y > 0, weights, 2)) - offsets @ weights
 
     def escapes(self, y: np.ndarray, outputs: int) -> tuple[Any, Any]:
@@ -42,13 +44,17 @@ class Multinomial(ClassLoss):
     def n_outputs(self, y: np.ndarray) -> int:
         return int(y.max()) + 1
 
-    def first_intercepts(self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def first_intercepts(
+        self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         return _log_shares(y, weights, len(offsets)) - offsets @ weights
 
     def escapes(self, y: np.ndarray, outputs: int) -> tuple[Any, Any]:
         n = len(y)
         scores = sparse.eye_array(outputs * n, format="csr")
-        return scores[np.tile(y.astype(int) * n + np.arange(n), outputs)] - scores, no_rows(outputs * n)
+        return scores[np.tile(y.astype(int) * n + np.arange(n), outputs)] - scores, no_rows(
+            outputs * n
+        )
 
 
 def _log_shares(classes: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

@@ -15,7 +15,9 @@ class Squared(Loss):
 
     name, kind = "squared", losses.SQUARED
 
-    def first_intercepts(self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def first_intercepts(
+        self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         return (y - offsets) @ weights
 
 
@@ -33,7 +35,9 @@ class Huber(Loss):
     name, kind = "huber", losses.HUBER
 
     def __init__(self, threshold: float | None = None) -> None:
-        self.threshold = None if threshold is None else checks.as_number(threshold, "threshold", 1e-100)
+        self.threshold = (
+            None if threshold is None else checks.as_number(threshold, "threshold", 1e-100)
+        )
 
     @property
     def parameter(self) -> float:
@@ -46,7 +50,9 @@ class Huber(Loss):
         spread = 1.4826 * _median(deviations, weights) or np.average(deviations, weights=weights)
         return Huber(1.345 * spread or 1.0)
 
-    def first_intercepts(self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def first_intercepts(
+        self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         return np.array([_median(y - offsets[0], weights)])
 
 
@@ -67,7 +73,9 @@ class Poisson(Loss):
             raise ValueError("no optimum exists: every count in y is zero")
         return y
 
-    def first_intercepts(self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def first_intercepts(
+        self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         top = offsets.max()
         return np.log(max(y @ weights, 1e-30) / (np.exp(offsets - top) @ weights)) - top
 

@@ -1,4 +1,4 @@
-"""The figures of a signature's report."""
+"""The figures of a report."""
 
 from typing import Any
 
@@ -8,10 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster import hierarchy
 
+from wellposed.report.plots import draw_curve, draw_path, strength_axis
 from wellposed.report.style import BLUE, GREY, INK, ORANGE, PALETTE, label, render
+from wellposed.tuning.cross_validation import Curve
 
 _SHUFFLED: dict[str, Any] = {"color": GREY, "alpha": 0.35, "lw": 0, "label": "shuffled, 5% to 95%"}
 
@@ -21,20 +23,22 @@ class Figures:
         self, summary: dict[str, Any], details: dict[str, Any], symbols: dict[str, str]
     ) -> None:
         self.summary, self.details, self.symbols = summary, details, symbols
-        self.mus = [f"{entry['mu']:g}" for entry in summary["lists"]]
+        self.mus = [f"{entry['mu']:g}" for entry in summary["lists"] if "mu" in entry]
+        self.tuned = ("tau", summary["tau"]) if self.mus else next(iter(summary["chosen"].items()))
         self.null = np.array(details["null_errors"])
 
     def render_all(self) -> dict[str, str]:
         """The SVG of each figure that this result has the data for."""
         drawings = {
-            "error": self.error,
-            "size": self.size,
             "null": self.null.size and self.null_distribution,
-            "cross-validation": self.details["curve"] and self.cross_validation,
-            "path": self.path,
-            "frequency": self.null.size and self.frequency,
-            "heat-map": self.heat_map,
+            "path": self.details["path"] and self.path,
         }
+        if self.mus:
+            drawings |= {"error": self.error, "size": self.size, "heat-map": self.heat_map}
+            drawings["cross-validation"] = self.details["curve"] and self.cross_validation
+            drawings["frequency"] = self.null.size and self.frequency
+        else:
+            drawings |= {"held-out": self.held_out, "tuning": self.details["curve"] and self.tuning}
         return {name: render(draw) for name, draw in drawings.items() if draw}
 
     def _error_axis(self, axis: Any, prefix: str) -> None:
@@ -85,14 +89,6 @@ class Figures:
         self._error_axis(axes.xaxis, "Best list's")
         figure.legend(loc="outside upper center", ncols=2)
 
-    def _tau_axis(self, axes: Axes) -> None:
-        axes.axvline(self.summary["tau"], color=INK, ls=":", lw=1)
-        axes.set(xscale="log", xlabel="tau (dotted: chosen)")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.invert_xaxis()
-
     def cross_validation(self, figure: Figure) -> None:
         axes, curve = figure.subplots(), self.details["curve"]
         shades = colormaps["Greys"](np.linspace(0.35, 0.75, len(curve["ridges"])))
@@ -117,23 +113,52 @@ class Figures:
                     curve["grid"], errors - spread, errors + spread, color=BLUE, alpha=0.15, lw=0
                 )
         axes.set_ylabel("Held-out squared error")
-        self._tau_axis(axes)
+        strength_axis(axes, *self.tuned)
         figure.legend(loc="outside upper center", ncols=4, columnspacing=1)
 
     def path(self, figure: Figure) -> None:
-        axes, path = figure.subplots(), self.details["path"]
-        lines, named = np.transpose(path["coefs"]), PALETTE[:6]
-        axes.plot(path["taus"], lines, color=GREY, lw=0.6)
-        handles = [
-            axes.plot(path["taus"], line, color=colour, lw=1.5)[0]
-            for line, colour in zip(lines.T, named)
-        ]
+        path, (name, chosen) = self.details["path"], self.tuned
+        names = [self.symbols.get(feature) or feature for feature in path["features"]]
+        axes = figure.subplots()
+        draw_path(axes, path["grid"], np.array(path["coefs"]), names, name, chosen)
         axes.set_ylabel("Coefficient per standard deviation")
-        self._tau_axis(axes)
-        names = [
-            label(self.symbols.get(name) or name, 16) for name in path["features"][: len(handles)]
-        ]
-        figure.legend(handles, names, loc="outside upper center", ncols=3)
+
+    def tuning(self, figure: Figure) -> None:
+        curve = Curve(**{name: np.array(values) for name, values in self.details["curve"].items()})
+        draw_curve(figure.subplots(), curve, *self.tuned, self.summary["rule"])
+
+    def held_out(self, figure: Figure) -> None:
+        axes = figure.subplots()
+        samples = [each for each in self.details["samples"] if each["set"] == "train"]
+        samples = samples[:: 1 + len(samples) // 2000]
+        targets = [each["target"] for each in samples]
+        if self.summary["classes"]:
+            classes = list(self.summary["classes"])
+            places = np.array([classes.index(target) for target in targets])
+            scores = [
+                each["scores"][0][place * (len(classes) > 2)]
+                for each, place in zip(samples, places)
+            ]
+            axes.plot(
+                places + np.random.default_rng(0).uniform(-0.2, 0.2, len(places)),
+                scores,
+                ".",
+                color=BLUE,
+                alpha=0.6,
+            )
+            axes.set_xticks(
+                range(len(classes)),
+                [label(name, 14) for name in classes],
+                rotation=90 * (len(classes) > 4),
+            )
+            axes.axhline(0, color=INK, ls=":", lw=1)
+            axes.set_ylabel("Held-out score" + " for its own class" * (len(classes) > 2))
+        else:
+            axes.plot(
+                targets, [each["predicted"][0] for each in samples], ".", color=BLUE, alpha=0.6
+            )
+            axes.axline((targets[0], targets[0]), slope=1, color=INK, ls=":", lw=1)
+            axes.set(xlabel=label(self.summary["input"]["target"]), ylabel="Held-out prediction")
 
     def frequency(self, figure: Figure) -> None:
         axes, ranked = figure.subplots(), self.details["ranked_frequency"]

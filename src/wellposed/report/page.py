@@ -34,7 +34,9 @@ def write_report(folder: Path, annotations: dict[str, dict[str, str]] | None = N
     environment.filters["spell"] = lambda value, form="g": (
         "" if value is None else format(value, form)
     )
-    page = environment.get_template("report.html").render(
+    page = environment.get_template(
+        f"{'select' if summary['command'] == 'select' else 'fit'}.html"
+    ).render(
         summary=summary,
         details=details,
         list_table=list_table(summary),
@@ -71,7 +73,7 @@ def _companions(features: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]
     close = [
         each
         for each in features
-        if each["anchor"] is not None and abs(each["correlation"]) >= _CORRELATED
+        if each.get("anchor") is not None and abs(each["correlation"]) >= _CORRELATED
     ]
     for feature in sorted(close, key=lambda each: (each["first_list"], -abs(each["correlation"]))):
         followers[feature["anchor"]].append(feature)

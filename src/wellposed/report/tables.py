@@ -16,13 +16,15 @@ def list_table(summary: dict[str, Any], brief: bool = False) -> tuple[list[str],
     form, first = ".1%" if summary["classes"] else ".3g", summary["lists"][0]
 
     def row(entry: dict[str, Any]) -> dict[str, str]:
-        share, (low, high) = entry["contained_in_next"], entry["cv_error_range"]
-        cells = {
-            "mu": f"{entry['mu']:g}",
-            "size": str(entry["size"]),
-            "inside next": "-" if share is None else f"{share:.0%}",
-            "CV error" if summary["classes"] else "CV RMSE": f"{entry['cv_error']:{form}}",
-        }
+        cells, (low, high) = {"size": str(entry["size"])}, entry["cv_error_range"]
+        if "mu" in entry:
+            share = entry["contained_in_next"]
+            cells = {
+                "mu": f"{entry['mu']:g}",
+                **cells,
+                "inside next": "-" if share is None else f"{share:.0%}",
+            }
+        cells["CV error" if summary["classes"] else "CV RMSE"] = f"{entry['cv_error']:{form}}"
         if summary["protocol"]["repeats"] > 1:
             cells["range"] = f"{low:{form}} to {high:{form}}"
         if not brief:

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
@@ -15,17 +14,17 @@ from wellposed import checks
 from wellposed.designs import as_design
 from wellposed.designs.adjusted import Adjusted
 from wellposed.estimators.base import (
-    Estimator,
     random_generator,
     read_classes,
     read_groups,
     read_numbers,
 )
+from wellposed.estimators.covariates import describe, encode
+from wellposed.estimators.preprocessing import preprocess
+from wellposed.estimators.table_model import Completing
 from wellposed.estimators.targets import by_class, class_targets
 from wellposed.signature import calibration
 from wellposed.signature.companions import companions
-from wellposed.signature.covariates import describe, encode
-from wellposed.signature.preprocessing import preprocess
 from wellposed.signature.stages import Selection, Settings, select
 from wellposed.signature.training import Data
 from wellposed.tuning.folds import Sampling
@@ -47,7 +46,7 @@ class FeatureList:
     gap: float
 
 
-class Signature(SelectorMixin, Estimator):
+class Signature(SelectorMixin, Completing):
     """What the classifier and the regressor share."""
 
     _balanced = False
@@ -66,11 +65,6 @@ class Signature(SelectorMixin, Estimator):
         random_state: Any = 0,
     ) -> None:
         self._keep_parameters(locals())
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "lists_")
@@ -129,7 +123,11 @@ class Signature(SelectorMixin, Estimator):
         training, columns, supports = selection.training, selection.columns, selection.supports
         view = training.view
         self.tau_, self.tau_max_, self.ridge_ = selection.tau, training.tau_max, selection.ridge
-        self.curve_, self.means_ = selection.curve, view.means
+        self.curve_, self.means_, self.deviations_ = (
+            selection.curve,
+            view.means,
+            view.norms * view.scales,
+        )
         self.covariate_means_ = view.covariate_means if isinstance(view, Adjusted) else np.empty(0)
         coefs, effects = (
             selection.coefs / view.scales[columns],
@@ -174,20 +172,10 @@ class Signature(SelectorMixin, Estimator):
         """The columns of the default list, as they are in X."""
         return self._read_columns(X, self.get_list().columns)
 
-    def scores(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
+    def _scores(self, X: Any, mu: float | None, covariates: Any) -> np.ndarray:
         """The linear scores of one list's model, as samples by outputs."""
         chosen = self.get_list(mu)
-        if self.preprocess == "counts":  # a sample's total needs all its features
-            X = preprocess(self._read_columns(X), "counts")[:, chosen.columns]
-        else:
-            X = preprocess(self._read_columns(X, chosen.columns), self.preprocess)
-        X = X.toarray() if sparse.issparse(X) else X
-        if np.isinf(X).any():
-            row, column = np.argwhere(np.isinf(X))[0]
-            raise ValueError(f"X[{row}, {self.features(mu)[column]!r}] is infinite")
-        X = np.where(np.isnan(X), self.means_[chosen.columns], X)
-        encoded = encode(covariates, self.covariates_, len(X))
-        encoded = np.where(np.isnan(encoded), self.covariate_means_, encoded)
+        X, encoded = self._filled(self.transformed(X, chosen.columns), chosen.columns, covariates)
         return X @ chosen.coef.T + encoded @ chosen.covariate_coef.T + chosen.intercept
 
     def _dense_coef(self) -> np.ndarray:
@@ -226,7 +214,7 @@ class SignatureRegressor(RegressorMixin, Signature):
 
     def predict(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
         """The prediction of one list's model."""
-        return self.scores(X, mu, covariates)[:, 0]
+        return self._scores(X, mu, covariates)[:, 0]
 
 
 class SignatureClassifier(ClassifierMixin, Signature):
@@ -311,12 +299,12 @@ class SignatureClassifier(ClassifierMixin, Signature):
         self, X: Any, mu: float | None = None, covariates: Any = None
     ) -> np.ndarray:
         """One score for each class. Two classes have one, which is positive for `classes_[1]`."""
-        scores = self.scores(X, mu, covariates)
+        scores = self._scores(X, mu, covariates)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
         """The class of the highest score. Scores treat all classes as equally common."""
-        places = by_class(self.scores(X, mu, covariates)).argmax(axis=1)
+        places = by_class(self._scores(X, mu, covariates)).argmax(axis=1)
         return self.classes_[places]
 
     def predict_proba(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
@@ -324,5 +312,5 @@ class SignatureClassifier(ClassifierMixin, Signature):
 
         Near the boundary they therefore favour a large class more than `predict` does.
         """
-        scores, slope = self.scores(X, mu, covariates), self.slopes_[self._place(mu)]
+        scores, slope = self._scores(X, mu, covariates), self.slopes_[self._place(mu)]
         return np.exp(calibration.log_probabilities(scores, slope, np.log(self.class_shares_)))

@@ -99,7 +99,9 @@ def path(
     """
     design = as_design(X)
     weights = checks.as_sample_weights(sample_weight, design.shape[0])
-    statement = state(design.shape[1], y, weights, penalty, loss, offset, unpenalized, bounds, tol, max_iter)
+    statement = state(
+        design.shape[1], y, weights, penalty, loss, offset, unpenalized, bounds, tol, max_iter
+    )
     problem = Problem(design.view(weights, bool(fit_intercept), bool(standardize)), statement)
     if alphas is None:
         count = checks.as_count(n_alphas, "n_alphas", 1)
@@ -141,4 +143,6 @@ def state(
         if weights is not None:
             forced = np.isinf(weights) & ((bounds[0] > 0) | (bounds[1] < 0))
             checks.reject(forced, weights, "weights", "finite where the bounds exclude zero")
-    return Statement(y, loss.settled(y, sample_weights), offset, weights, unpenalized, bounds, tol, max_iter)
+    return Statement(
+        y, loss.settled(y, sample_weights), offset, weights, unpenalized, bounds, tol, max_iter
+    )

@@ -3,24 +3,32 @@
 import numpy as np
 
 from wellposed.designs.dense import Dense, DenseView
-from wellposed.solvers.path import PathSolver
+from wellposed.designs.sparse import SparseView
+from wellposed.losses import Hinge, SquaredHinge
+from wellposed.solvers.path import PathSolver, warn_if_unconverged
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem
+from wellposed.solvers.support_vectors import solve_support_vectors
 
 
-def solve_points(problem: Problem, l1s: np.ndarray, l2s: np.ndarray, start: Point | None = None) -> list[Point]:
+def solve_points(
+    problem: Problem, l1s: np.ndarray, l2s: np.ndarray, start: Point | None = None
+) -> list[Point]:
     """One certified point for each pair of penalties, from the strongest down.
 
+    - Plain ridge with a hinge loss on a sparse X is solved in its dual (`support_vectors`).
     - Plain ridge on a wide dense X is first reduced to n columns.
     - The rest is for `PathSolver`: a tall least-squares problem on its Gram matrix (`tall`), and
       any other on working sets (`least_squares`, or `smooth` for the other losses).
     """
-    statement, (n, p) = problem.statement, problem.view.shape
-    plain = statement.weights is None and statement.bounds is None
-    if plain and p > n and isinstance(problem.view, DenseView) and not l1s.any() and l2s.all():
-        if points := _solve_in_row_space(problem, l2s):
-            return points
-    return PathSolver(problem, start).solve(l1s, l2s)
+    statement, view, points = problem.statement, problem.view, None
+    if statement.weights is None and statement.bounds is None and not l1s.any() and l2s.all():
+        if isinstance(view, SparseView) and isinstance(statement.loss, Hinge | SquaredHinge):
+            points = solve_support_vectors(problem, view, l2s)
+            warn_if_unconverged(problem, points)
+        elif isinstance(view, DenseView) and view.shape[1] > view.shape[0]:
+            points = _solve_in_row_space(problem, l2s)
+    return points or PathSolver(problem, start).solve(l1s, l2s)
 
 
 def _solve_in_row_space(problem: Problem, l2s: np.ndarray) -> list[Point] | None:
@@ -41,5 +49,10 @@ def _solve_in_row_space(problem: Problem, l2s: np.ndarray) -> list[Point] | None
     coefs = np.zeros((len(points), problem.outputs * len(values)))
     for coef, point in zip(coefs, points):
         coef[point.variables] = point.values
-    coefs = (coefs.reshape(-1, len(values)) / values @ vectors.T @ columns.T).reshape(len(points), -1)
-    return [point._replace(variables=coef.nonzero()[0], values=coef[coef != 0]) for point, coef in zip(points, coefs)]
+    coefs = (coefs.reshape(-1, len(values)) / values @ vectors.T @ columns.T).reshape(
+        len(points), -1
+    )
+    return [
+        point._replace(variables=coef.nonzero()[0], values=coef[coef != 0])
+        for point, coef in zip(points, coefs)
+    ]

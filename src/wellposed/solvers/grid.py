@@ -18,7 +18,9 @@ def alpha_max(problem: Problem, l1_ratio: float, n_points: int = 1) -> float:
         alpha = _beside_free_columns(problem, ratio, 1 - l1_ratio)
     else:
         alpha = _strongest_pull(problem, n_points) / ratio
-    return alpha * (1 + (1e-12 if problem.is_least_squares else 1e-9))  # rounding must not let a coefficient in
+    return alpha * (
+        1 + (1e-12 if problem.is_least_squares else 1e-9)
+    )  # rounding must not let a coefficient in
 
 
 def _strongest_pull(problem: Problem, n_points: int) -> float:
@@ -31,7 +33,9 @@ def _strongest_pull(problem: Problem, n_points: int) -> float:
         estimates, margins = np.maximum(cosines * up, -cosines * down), error * np.maximum(up, down)
         variables = np.flatnonzero(estimates + margins >= (estimates - margins).max())
         correlations = problem.correlate(variables, problem.null.residual[None])[0]
-    return float((problem.outward(variables, correlations) / problem.terms.weights[variables]).max())
+    return float(
+        (problem.outward(variables, correlations) / problem.terms.weights[variables]).max()
+    )
 
 
 def _beside_free_columns(problem: Problem, l1_ratio: float, l2_ratio: float) -> float:

@@ -18,7 +18,9 @@ def safe_step(forward: Map, backward: Map, n: int) -> float:
     return 0.95 / value if value else 1.0
 
 
-def iterates(forward: Map, backward: Map, target: np.ndarray, step: float, accelerated: bool) -> Iterator[np.ndarray]:
+def iterates(
+    forward: Map, backward: Map, target: np.ndarray, step: float, accelerated: bool
+) -> Iterator[np.ndarray]:
     """Coefficients from zero on: `b + step * backward(target - forward(b))`.
 
     The accelerated form takes that step from Nesterov's extrapolated point, and needs about the

@@ -27,18 +27,28 @@ class LeastSquaresSet(WorkingSet):
 
     def begin(self, start: Point) -> None:
         super().begin(start)
-        self.intercepts, self.residual = self.problem.null.intercepts, self.residuals(self.coef[None])[0]
+        self.intercepts, self.residual = (
+            self.problem.null.intercepts,
+            self.residuals(self.coef[None])[0],
+        )
 
     def attempt(self, l1s: np.ndarray, l2s: np.ndarray, retry: bool) -> Attempt:
         coefs = self._solve(l1s, l2s, retry)
         residuals = self.residuals(coefs)
         losses = square_losses(np.einsum("ij,ij->i", residuals, residuals))
-        certificates = self.problem.certify(self.terms, coefs, self.correlate(residuals), losses, l1s, l2s)
-        return Attempt(coefs, self.intercepts[None].repeat(len(l1s), 0), residuals, losses, certificates)
+        certificates = self.problem.certify(
+            self.terms, coefs, self.correlate(residuals), losses, l1s, l2s
+        )
+        return Attempt(
+            coefs, self.intercepts[None].repeat(len(l1s), 0), residuals, losses, certificates
+        )
 
     def adopt(self, attempt: Attempt, row: int) -> None:
         # Rounding can wreck the dual method. An objective above the empty model's gives that away.
-        if attempt.certificates.objectives[row] <= 2 * self.problem.null.loss or attempt.certificates.gaps[row] < 0.1:
+        if (
+            attempt.certificates.objectives[row] <= 2 * self.problem.null.loss
+            or attempt.certificates.gaps[row] < 0.1
+        ):
             super().adopt(attempt, row)
 
     def _solve(self, l1s: np.ndarray, l2s: np.ndarray, retry: bool) -> np.ndarray:
@@ -107,7 +117,8 @@ class DenseSet(LeastSquaresSet):
         return self.correlate(self._values[places])
 
     def _gram_is_slower(self, l2s: np.ndarray) -> bool:
-        crowded = np.count_nonzero(self.coef) > max(1.3 * len(self.residual), 100)
+        support = np.count_nonzero(self.coef) or len(self.coef) // 2
+        crowded = support > max(1.3 * len(self.residual), 100)
         return bool(crowded and l2s.min() > 0)
 
     def _solve_without_gram(self, l1s: np.ndarray, l2s: np.ndarray) -> np.ndarray:

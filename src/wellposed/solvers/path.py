@@ -27,11 +27,18 @@ _LEAST_INTAKE = 64  # columns admitted at once; more as the support grows
 _RETRIES = 3
 
 
-def _working_set(problem: Problem) -> WorkingSet:
-    if not problem.is_least_squares:
-        return SmoothSet(problem)
+def _working_set(problem: Problem, is_ridge: bool) -> WorkingSet:
     view = problem.view
+    # With no signs to find, Newton's one long run of conjugate gradients beats sparse descent.
+    if not problem.is_least_squares or (is_ridge and isinstance(view, SparseView)):
+        return SmoothSet(problem)
     return SparseSet(problem, view) if isinstance(view, SparseView) else DenseSet(problem)
+
+
+def warn_if_unconverged(problem: Problem, points: list[Point]) -> None:
+    remedy = f"Raise max_iter (now {problem.max_iter}); if that changes nothing, "
+    remedy += "X is too ill-conditioned for so small a penalty."
+    warn_of_gaps([point.gap for point in points], problem.tol, remedy)
 
 
 class PathSolver:
@@ -54,8 +61,7 @@ class PathSolver:
         if len(points) < len(l1s):
             points += self._solve_screened(l1s[len(points) :], l2s[len(points) :])
         check_attained(problem, points[-1], l1s[-1], l2s[-1])
-        remedy = f"Raise max_iter (now {problem.max_iter}); if that changes nothing, X is too ill-conditioned for so small a penalty."
-        warn_of_gaps([point.gap for point in points], problem.tol, remedy)
+        warn_if_unconverged(problem, points)
         return points
 
     def residual_at(self, l1: float, l2: float) -> np.ndarray:
@@ -70,8 +76,8 @@ class PathSolver:
         m, p = len(self.working.variables), len(self.working.inside)
         return _THRIFTY if m > max(_THRIFTY_FROM, p / 20) else _BOLD
 
-    def _begin(self, start: Point) -> None:
-        problem, self.working = self.problem, _working_set(self.problem)
+    def _begin(self, start: Point, is_ridge: bool) -> None:
+        problem, self.working = self.problem, _working_set(self.problem, is_ridge)
         if len(start.variables):
             self.working.begin(start)
             cosines = problem.matrix.cosines(self.working.residual[None])
@@ -81,8 +87,9 @@ class PathSolver:
         self._start = None
 
     def _solve_screened(self, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
+        is_ridge = bool(l1s[0] == 0 < l2s[-1])  # then every variable will be needed
         if self._start is not None:
-            self._begin(self._start)
+            self._begin(self._start, is_ridge)
         working, points = self.working, list[Point]()
         violators, failures, advanced = np.empty(0, np.int64), 0, True
         support = int(np.count_nonzero(working.coef))
@@ -91,7 +98,8 @@ class PathSolver:
             near = (l1s[ahead] >= _BATCH_SPAN * l1s[done]) & (_BATCH_SPAN * l2s[ahead] <= l2s[done])
             batch = slice(done, done + leading(near))
             l1, l2 = l1s[batch], l2s[batch]
-            self._admit(l1[-1], violators, max(_LEAST_INTAKE, support + min(support, 100)), advanced)
+            intake = max(_LEAST_INTAKE, support + min(support, 100))
+            self._admit(l1[-1], violators, len(working.inside) if is_ridge else intake, advanced)
 
             self.problem.rounds += 1
             attempt = working.attempt(l1, l2, retry=failures > 0)
@@ -164,5 +172,7 @@ class PathSolver:
         coefs[:, variables] = attempt.coefs
         correlations = problem.matrix.correlate(attempt.residuals[0])[None]
         overall = problem.certify(problem.terms, coefs, correlations, attempt.losses, l1, l2)
-        overall.gaps[0] = max(overall.gaps[0], attempt.certificates.gaps[0])  # that has the intercepts
+        overall.gaps[0] = max(
+            overall.gaps[0], attempt.certificates.gaps[0]
+        )  # that has the intercepts
         return points_of(variables, attempt.coefs, attempt.intercepts, overall)[0]

@@ -22,7 +22,9 @@ def leading(flags: np.ndarray) -> int:
     return [*flags.tolist(), False].index(False)
 
 
-def points_of(variables: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray, certificates: Certificates) -> list[Point]:
+def points_of(
+    variables: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray, certificates: Certificates
+) -> list[Point]:
     """One point for each row of `coefs`, a matrix over these variables."""
     order = variables.argsort()
     coefs = coefs[:, order]
@@ -30,7 +32,10 @@ def points_of(variables: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray, 
     used, values = variables[order[places]], coefs[rows, places]
     ends = rows.searchsorted(np.arange(len(coefs) + 1)).tolist()
     rest = zip(intercepts, certificates.objectives.tolist(), certificates.gaps.tolist())
-    return [Point(used[start:end], values[start:end], *each) for start, end, each in zip(ends, ends[1:], rest)]
+    return [
+        Point(used[start:end], values[start:end], *each)
+        for start, end, each in zip(ends, ends[1:], rest)
+    ]
 
 
 def stack(points: list[Point], n_features: int) -> tuple[np.ndarray, np.ndarray]:

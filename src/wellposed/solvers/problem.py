@@ -40,7 +40,9 @@ class Statement:
     max_iter: int = MAX_ITER
 
     def of_columns(self, columns: np.ndarray) -> "Statement":
-        weights, unpenalized = (None if each is None else each[columns] for each in (self.weights, self.unpenalized))
+        weights, unpenalized = (
+            None if each is None else each[columns] for each in (self.weights, self.unpenalized)
+        )
         bounds = self.bounds and (self.bounds[0][columns], self.bounds[1][columns])
         return replace(self, weights=weights, unpenalized=unpenalized, bounds=bounds)
 
@@ -65,7 +67,9 @@ class Problem:
         self.rounds = 0  # of solving on a working set, so far
         self.outputs = statement.loss.n_outputs(statement.y)
         self.matrix = view if self.outputs == 1 else Stacked(view, self.outputs)
-        self.is_least_squares = isinstance(statement.loss, Squared) and statement.unpenalized is None
+        self.is_least_squares = (
+            isinstance(statement.loss, Squared) and statement.unpenalized is None
+        )
 
         p, weights, bounds = view.shape[1], statement.weights, statement.bounds
         lower, upper, ridges = _constant(p, -np.inf), _constant(p, np.inf), _constant(p, 1.0)
@@ -136,7 +140,13 @@ class Problem:
         return np.maximum(pulls * up, -pulls * down) * (norms > 0)
 
     def certify(
-        self, terms: Terms, coefs: np.ndarray, correlations: np.ndarray, losses: Losses, l1s: np.ndarray, l2s: np.ndarray
+        self,
+        terms: Terms,
+        coefs: np.ndarray,
+        correlations: np.ndarray,
+        losses: Losses,
+        l1s: np.ndarray,
+        l2s: np.ndarray,
     ) -> Certificates:
         """Certificates that hold if no variable outside `terms` is a violator."""
         return certify(coefs, correlations, losses, terms, l1s, l2s, self.null.loss, self.tol)

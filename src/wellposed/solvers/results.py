@@ -46,12 +46,22 @@ class Path:
         index = range(len(self))[index]
         entries, coef = slice(*self.coefs.indptr[index : index + 2]), np.zeros(self.coefs.shape[1])
         coef[self.coefs.indices[entries]] = self.coefs.data[entries]
-        return _solution(coef, self.intercepts[index], self.objectives[index], self.gaps[index], self.statuses[index])
+        return _solution(
+            coef,
+            self.intercepts[index],
+            self.objectives[index],
+            self.gaps[index],
+            self.statuses[index],
+        )
 
 
-def _solution(coef: np.ndarray, intercept: Any, objective: float, gap: float, status: str) -> Solution:
+def _solution(
+    coef: np.ndarray, intercept: Any, objective: float, gap: float, status: str
+) -> Solution:
     if np.ndim(intercept):
-        return Solution(coef.reshape(len(intercept), -1).T, intercept, float(objective), float(gap), status)
+        return Solution(
+            coef.reshape(len(intercept), -1).T, intercept, float(objective), float(gap), status
+        )
     return Solution(coef, float(intercept), float(objective), float(gap), status)
 
 
@@ -70,7 +80,10 @@ def as_path(problems: list[Problem], alphas: np.ndarray, paths: list[list[Point]
 def _in_user_units(problem: Problem, points: list[Point]) -> tuple[sparse.csr_array, np.ndarray]:
     view, count, width = problem.view, len(points), problem.outputs
     variables = np.concatenate([point.variables for point in points])
-    scaled, sizes = np.concatenate([point.values for point in points]), [len(point.values) for point in points]
+    scaled, sizes = (
+        np.concatenate([point.values for point in points]),
+        [len(point.values) for point in points],
+    )
     outputs, columns = np.divmod(variables, view.shape[1]) if width > 1 else (0, variables)
     values = scaled / view.scales[columns]
     for side, scaled_side in zip(problem.statement.bounds or (), problem.terms[2:4]):
@@ -80,11 +93,15 @@ def _in_user_units(problem: Problem, points: list[Point]) -> tuple[sparse.csr_ar
     intercepts = np.array([point.intercepts for point in points]) - shifts
     if width > 1:
         intercepts -= intercepts.mean(axis=1, keepdims=True)
-    return sparse.csr_array((values, variables, np.cumsum([0, *sizes])), (count, width * view.shape[1])), intercepts
+    return sparse.csr_array(
+        (values, variables, np.cumsum([0, *sizes])), (count, width * view.shape[1])
+    ), intercepts
 
 
 def as_start(problem: Problem, coef: np.ndarray, intercepts: np.ndarray) -> Point:
     """A feasible point from coefficients given as outputs by features."""
     view, terms = problem.view, problem.terms
     scaled = np.clip((coef * view.scales).ravel() * (terms.norms > 0), terms.lower, terms.upper)
-    return Point(scaled.nonzero()[0], scaled[scaled != 0], (intercepts + coef @ view.means) * view.centre)
+    return Point(
+        scaled.nonzero()[0], scaled[scaled != 0], (intercepts + coef @ view.means) * view.centre
+    )

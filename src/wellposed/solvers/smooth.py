@@ -23,8 +23,14 @@ class _Newton:
     def __init__(self, problem: Problem) -> None:
         self.problem, view, statement = problem, problem.view, problem.statement
         n, rows = view.shape[0], view.rows
-        offsets = np.zeros((problem.outputs, n)) if statement.offset is None else statement.offset[:, rows].copy()
-        self.samples = Samples(statement.loss.targets(statement.y[rows]), view.root_weights, offsets)
+        offsets = (
+            np.zeros((problem.outputs, n))
+            if statement.offset is None
+            else statement.offset[:, rows].copy()
+        )
+        self.samples = Samples(
+            statement.loss.targets(statement.y[rows]), view.root_weights, offsets
+        )
         # Adding a constant to all of a multinomial's intercepts changes nothing, so one stays put.
         self.free = np.arange(problem.outputs > 1, problem.outputs if view.centre else 0)
         self.load(np.empty(0, np.int64))
@@ -35,7 +41,9 @@ class _Newton:
         ones = np.tile(view.root_weights, (count, 1))
         self.centring = np.zeros((len(variables), self.problem.outputs))
         if isinstance(view, SparseView):  # columns stay uncentred; the intercepts make up for it
-            values = kernel_columns(sparse.hstack([sparse.csc_array(ones.T), view.stored[:, columns]], "csc"))
+            values = kernel_columns(
+                sparse.hstack([sparse.csc_array(ones.T), view.stored[:, columns]], "csc")
+            )
             self.centring[np.arange(len(variables)), outputs] = view.offsets[columns]
         else:
             values = np.concatenate([ones, view.gather(columns)])
@@ -44,11 +52,19 @@ class _Newton:
         self.block = Block(values, np.concatenate([self.free, outputs]), terms)
 
     def solve(
-        self, coef: np.ndarray, intercepts: np.ndarray, l1s: np.ndarray, l2s: np.ndarray, null_loss: float, max_iter: int
+        self,
+        coef: np.ndarray,
+        intercepts: np.ndarray,
+        l1s: np.ndarray,
+        l2s: np.ndarray,
+        null_loss: float,
+        max_iter: int,
     ) -> Attempt:
         count, tol = len(self.free), self.problem.tol
         uncentred = intercepts - coef @ self.centring
-        start = np.concatenate([uncentred[self.free] - (uncentred[0] if len(uncentred) > 1 else 0), coef])
+        start = np.concatenate(
+            [uncentred[self.free] - (uncentred[0] if len(uncentred) > 1 else 0), coef]
+        )
         face = empty_face(min(len(start), _LARGEST_HESSIAN))
         if isinstance(self.problem.statement.loss, Hinge) and max_iter:
             parts = []
@@ -61,7 +77,11 @@ class _Newton:
             solved = solve_smooth(self.block, self.samples, face, start, l1s, l2s, tol, max_iter)
             mismatches = np.zeros(len(l1s))
         losses = Losses(solved.losses, mismatches, solved.noises, 1)
-        certificates = certify(solved.coefs, solved.correlations, losses, self.block.terms, l1s, l2s, null_loss, tol)
+        certificates = certify(
+            solved.coefs, solved.correlations, losses, self.block.terms, l1s, l2s, null_loss, tol
+        )
+        if len(start) > _LARGEST_HESSIAN and not l1s.any():
+            certificates.polished[:] = certificates.gaps <= tol
         coefs = solved.coefs[:, count:]
         intercepts = coefs @ self.centring
         intercepts[:, self.free] += solved.coefs[:, :count]
@@ -72,7 +92,11 @@ class _Newton:
     ) -> tuple[Solved, float]:
         """The method of multipliers: each round smooths the hinge about the last dual point."""
         samples, tol, stiffness = self.samples, self.problem.tol, _FIRST_STIFFNESS
-        signs, multipliers, roots = samples.targets.y, samples.targets.multipliers, samples.root_weights
+        signs, multipliers, roots = (
+            samples.targets.y,
+            samples.targets.multipliers,
+            samples.root_weights,
+        )
         accuracy, penalties = 1e-2, (np.array([l1]), np.array([l2]))
         for _ in range(min(max_iter, 200)):
             smoothed = samples._replace(targets=samples.targets._replace(parameter=stiffness))
@@ -81,10 +105,17 @@ class _Newton:
             multipliers[:] = signs * solved.residuals[0] / roots
             solved.losses[0] = roots**2 @ np.maximum(short, 0)
             mismatch = max(solved.losses[0] - roots**2 @ (multipliers * short), 0.0)
-            unit = max(null_loss, solved.losses[0] + sum(penalty_parts(start, self.block.terms, l1, l2)), 1e-300)
+            unit = max(
+                null_loss,
+                solved.losses[0] + sum(penalty_parts(start, self.block.terms, l1, l2)),
+                1e-300,
+            )
             if mismatch <= tol / 10 * unit and accuracy <= tol:
                 break
-            accuracy, stiffness = max(min(accuracy, mismatch / unit), tol), min(5 * stiffness, _LAST_STIFFNESS)
+            accuracy, stiffness = (
+                max(min(accuracy, mismatch / unit), tol),
+                min(5 * stiffness, _LAST_STIFFNESS),
+            )
         return solved, mismatch
 
 
@@ -99,12 +130,16 @@ class SmoothSet(WorkingSet):
     def begin(self, start: Point) -> None:
         super().begin(start)
         zero = np.zeros(1)
-        self.residual = self._newton.solve(self.coef, self.intercepts, zero, zero, 0.0, 0).residuals[0]
+        self.residual = self._newton.solve(
+            self.coef, self.intercepts, zero, zero, 0.0, 0
+        ).residuals[0]
 
     def attempt(self, l1s: np.ndarray, l2s: np.ndarray, retry: bool) -> Attempt:
         problem = self.problem
         iterations = min(problem.max_iter, 1000)
-        return self._newton.solve(self.coef, self.intercepts, l1s, l2s, problem.null.loss, iterations)
+        return self._newton.solve(
+            self.coef, self.intercepts, l1s, l2s, problem.null.loss, iterations
+        )
 
     def _load(self, places: np.ndarray) -> None:
         self._newton.load(self.variables)
@@ -113,7 +148,9 @@ class SmoothSet(WorkingSet):
 def fit_null(problem: Problem) -> Null:
     newton, zero, view = _Newton(problem), np.zeros(1), problem.view
     samples = newton.samples
-    guess = problem.statement.loss.first_intercepts(samples.targets.y, view.weights, samples.offsets)
+    guess = problem.statement.loss.first_intercepts(
+        samples.targets.y, view.weights, samples.offsets
+    )
     fit = newton.solve(np.empty(0), guess * view.centre, zero, zero, 0.0, 200)
     return Null(fit.residuals[0], float(fit.losses.values[0]), fit.intercepts[0])
 
@@ -128,11 +165,21 @@ def check_attained(problem: Problem, point: Point, l1: float, l2: float) -> None
         return
     from scipy.optimize import linprog
 
-    columns = stack([point._replace(variables=point.variables[free], values=point.values[free])], view.shape[1])[0]
+    columns = stack(
+        [point._replace(variables=point.variables[free], values=point.values[free])], view.shape[1]
+    )[0]
     units = view.gather(columns) / view.root_weights / view.norms[columns, None]
-    matrix = sparse.block_diag([np.vstack([units, np.full(view.shape[0], 1.0 * view.centre)]).T] * problem.outputs)
-    sides = [(0 if terms.lower[j] > -np.inf else -1, 0 if terms.upper[j] < np.inf else 1) for j in columns]
-    gains, fixed = (each @ matrix for each in loss.escapes(problem.statement.y[view.rows], problem.outputs) or ())
+    matrix = sparse.block_diag(
+        [np.vstack([units, np.full(view.shape[0], 1.0 * view.centre)]).T] * problem.outputs
+    )
+    sides = [
+        (0 if terms.lower[j] > -np.inf else -1, 0 if terms.upper[j] < np.inf else 1)
+        for j in columns
+    ]
+    gains, fixed = (
+        each @ matrix
+        for each in loss.escapes(problem.statement.y[view.rows], problem.outputs) or ()
+    )
     best = linprog(
         -gains.sum(axis=0), -gains, np.zeros(gains.shape[0]), fixed, np.zeros(fixed.shape[0]),
         bounds=[*sides, (-1, 1)] * problem.outputs,

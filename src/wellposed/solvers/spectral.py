@@ -31,13 +31,22 @@ class Spectrum(ABC):
     _absorbed: np.ndarray  # the free columns' coefficients for each feature
     is_complete = False  # whether U and the free columns span all rows
 
-    def __init__(self, features: Features, rows: np.ndarray, weights: np.ndarray, targets: np.ndarray, free: np.ndarray) -> None:
+    def __init__(
+        self,
+        features: Features,
+        rows: np.ndarray,
+        weights: np.ndarray,
+        targets: np.ndarray,
+        free: np.ndarray,
+    ) -> None:
         self.features, self.rows, self.roots = features, rows, np.sqrt(weights / weights.sum())
         self.basis, self._inverse = orthonormalize(free * self.roots[:, None])
         weighted = targets * self.roots
         self._baseline = weighted @ self._inverse
         self.target = self._project(self._project(weighted))
-        self.target[np.linalg.norm(self.target, axis=1) <= 8 * EPSILON * np.linalg.norm(weighted, axis=1)] = 0
+        self.target[
+            np.linalg.norm(self.target, axis=1) <= 8 * EPSILON * np.linalg.norm(weighted, axis=1)
+        ] = 0
 
     def _project(self, vectors: np.ndarray) -> np.ndarray:
         return vectors - vectors @ self.basis @ self.basis.T
@@ -76,7 +85,9 @@ class Spectrum(ABC):
     def gap(self, coef: np.ndarray, alpha: float) -> float:
         """The relative duality gap of one solution, from its true residual."""
         fit = np.hstack([coef @ block.T for _, block in self._blocks(coef.shape[1])])
-        return self._excess(coef, self.target - self._project(fit), alpha) / max(np.sum(self.target**2) / 2, 1e-300)
+        return self._excess(coef, self.target - self._project(fit), alpha) / max(
+            np.sum(self.target**2) / 2, 1e-300
+        )
 
     def leave_one_out(self, alphas: np.ndarray) -> np.ndarray:
         """Each row's error when it is left out, by alpha, output and row.
@@ -89,10 +100,18 @@ class Spectrum(ABC):
             squares, remaining = U**2, 1 - self.roots[band] ** 2
             if np.ptp(remaining) == 0:
                 missed = 1 / (1 + self.values / (alphas[:, None] * remaining[0]))
-                flat = (missed[:, None] * self.projections).reshape(len(alphas) * len(self.target), -1)
-                residuals, rooms = (flat @ U.T).reshape(len(alphas), len(self.target), -1), missed @ squares.T
+                flat = (missed[:, None] * self.projections).reshape(
+                    len(alphas) * len(self.target), -1
+                )
+                residuals, rooms = (
+                    (flat @ U.T).reshape(len(alphas), len(self.target), -1),
+                    missed @ squares.T,
+                )
             else:
-                residuals, rooms = np.empty_like(errors[:, :, band]), np.empty((len(alphas), len(U)))
+                residuals, rooms = (
+                    np.empty_like(errors[:, :, band]),
+                    np.empty((len(alphas), len(U))),
+                )
                 for place, alpha in enumerate(alphas):
                     missed = np.add.outer(alpha * remaining, self.values)
                     np.divide(alpha * remaining[:, None], missed, out=missed)
@@ -109,10 +128,15 @@ class Spectrum(ABC):
 class Primal(Spectrum):
     """For fewer features than rows. The features are streamed, and never held whole."""
 
-    def __init__(self, features: Features, width: int, *data: np.ndarray, precise: bool = True) -> None:
+    def __init__(
+        self, features: Features, width: int, *data: np.ndarray, precise: bool = True
+    ) -> None:
         super().__init__(features, *data)
         gram, moments = np.zeros((width, width)), np.zeros((len(self.target), width))
-        self._along, self._absorbed = np.zeros((self.basis.shape[1], width)), np.zeros((width, self._inverse.shape[1]))
+        self._along, self._absorbed = (
+            np.zeros((self.basis.shape[1], width)),
+            np.zeros((width, self._inverse.shape[1])),
+        )
         for band, block in self._blocks(width):
             gram += block.T @ block
             moments += self.target[:, band] @ block
@@ -134,7 +158,11 @@ class Primal(Spectrum):
             R = np.linalg.qr(np.vstack([R, np.hstack([block, self.target[:, band].T])]), mode="r")
         left, singular, right = np.linalg.svd(R[:, :width], full_matrices=False)
         kept = singular > 100 * EPSILON * np.sqrt(top)
-        self.values, self._vectors, self.projections = singular[kept] ** 2, right[kept].T, R[:, width:].T @ left[:, kept]
+        self.values, self._vectors, self.projections = (
+            singular[kept] ** 2,
+            right[kept].T,
+            R[:, width:].T @ left[:, kept],
+        )
 
     def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
         directions = self._vectors / np.sqrt(self.values)
@@ -146,7 +174,10 @@ class Primal(Spectrum):
         return _times(self._filtered(alphas) * np.sqrt(self.values), self._vectors.T)
 
     def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
-        slopes = sum(residual[:, band] @ block for band, block in self._blocks(coef.shape[1])) - alpha * coef
+        slopes = (
+            sum(residual[:, band] @ block for band, block in self._blocks(coef.shape[1]))
+            - alpha * coef
+        )
         return float(np.sum((slopes @ self._vectors) ** 2 / (self.values + alpha)) / 2)
 
 
@@ -155,7 +186,9 @@ class Dual(Spectrum):
 
     is_complete = True
 
-    def __init__(self, features: Features, *data: np.ndarray, kernel: np.ndarray | None = None) -> None:
+    def __init__(
+        self, features: Features, *data: np.ndarray, kernel: np.ndarray | None = None
+    ) -> None:
         super().__init__(features, *data)
         n, q = self.basis.shape
         if kernel is None:
@@ -169,11 +202,18 @@ class Dual(Spectrum):
         along = kernel @ self.basis
         along -= self.basis @ (self.basis.T @ along - 2 * top * np.eye(q)) / 2
         for band in bands(n, n):
-            kernel[band] -= np.hstack([along[band], self.basis[band]]) @ np.hstack([self.basis, along]).T
-        values, vectors = linalg.eigh(kernel.T, overwrite_a=True, check_finite=False, driver="evd" if n <= 4000 else "evr")
+            kernel[band] -= (
+                np.hstack([along[band], self.basis[band]]) @ np.hstack([self.basis, along]).T
+            )
+        values, vectors = linalg.eigh(
+            kernel.T, overwrite_a=True, check_finite=False, driver="evd" if n <= 4000 else "evr"
+        )
         if q < n and values[q] < -1e-5 * top:
             raise ValueError("the kernel is not positive semidefinite")
-        self.values, self._vectors = np.where(values > 20 * EPSILON * top, values, 0.0)[q:], vectors[:, q:]
+        self.values, self._vectors = (
+            np.where(values > 20 * EPSILON * top, values, 0.0)[q:],
+            vectors[:, q:],
+        )
         self.projections = self.target @ self._vectors
 
     def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -203,7 +243,9 @@ class Wide(Dual):
         yield slice(None), self._matrix
 
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
-        return _times(_times(self._filtered(alphas) * (self.values > 0), self._vectors.T), self._matrix)
+        return _times(
+            _times(self._filtered(alphas) * (self.values > 0), self._vectors.T), self._matrix
+        )
 
     def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
         curvature = alpha + self.values[self.values > 0].min(initial=np.inf)

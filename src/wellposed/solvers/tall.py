@@ -33,6 +33,13 @@ def solve_tall(problem: Problem, start: Point, l1s: np.ndarray, l2s: np.ndarray)
     certificates = problem.certify(terms, coefs, correlations, square_losses(squares), l1s, l2s)
     objectives, gaps, polished, _ = certificates
     # Errors in the Gram matrix reach the gap through coefficients that cancel each other.
-    gaps += 8 * EPSILON * (np.abs(coefs) @ terms.norms) ** 2 / np.maximum(null.loss, objectives + 1e-300)
+    gaps += (
+        8
+        * EPSILON
+        * (np.abs(coefs) @ terms.norms) ** 2
+        / np.maximum(null.loss, objectives + 1e-300)
+    )
     good = leading(polished & (gaps <= problem.tol))
-    return points_of(np.arange(len(gram)), coefs[:good], null.intercepts[None].repeat(good, 0), certificates)
+    return points_of(
+        np.arange(len(gram)), coefs[:good], null.intercepts[None].repeat(good, 0), certificates
+    )

@@ -1,17 +1,17 @@
 """A table's columns in their roles: target, training and test rows, groups and covariates."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from wellposed import checks
 from wellposed.estimators.base import NamedMatrix
 from wellposed.io.table import Table, read_table
+from wellposed.study.duplicates import linked_groups
 
 _TRAIN = {"train", "training", "discovery", "learn", "learning"}
 _TEST = {"test", "testing", "validation", "valid", "val", "holdout", "hold-out", "independent"}
@@ -71,10 +71,6 @@ class Cohort:
             {name: values[chosen] for name, values in self.covariates.items()},
         )
 
-    @property
-    def stored_values(self) -> np.ndarray:
-        return self.X.values.data if sparse.issparse(self.X.values) else self.X.values
-
 
 def read_cohorts(source: Source, notes: list[str]) -> tuple[Cohort, Cohort | None]:
     """The training samples, and the test samples if there is a split. Adds to `notes`."""
@@ -90,23 +86,16 @@ def read_cohorts(source: Source, notes: list[str]) -> tuple[Cohort, Cohort | Non
     groups = _complete(table, source.groups) if source.groups else None
     columns = {name: _covariate(table, name, name in source.factors, notes) for name in covariates}
     y = _target(table, source, notes)
-    train, test = (
-        Cohort(NamedMatrix(table.X, table.features), y, table.samples, groups, columns),
-        None,
+    is_test = (
+        _is_test(_complete(table, source.split), source) if source.split else np.zeros(len(y), bool)
     )
-    if source.split:
-        is_test = _is_test(_complete(table, source.split), source)
-        train, test = train.rows(np.flatnonzero(~is_test)), train.rows(np.flatnonzero(is_test))
-        if groups is not None and (both := np.intersect1d(groups[is_test], groups[~is_test])).size:
-            raise ValueError(
-                "these groups have both training and test samples, which would leak: "
-                + checks.some(both)
-            )
-        if train.has_classes and (new := np.setdiff1d(test.y, train.y)).size:
-            raise ValueError(f"these classes have test samples only: {checks.some(new)}")
-    if groups is None and len(set(train.samples)) < len(train.samples):
-        notes.append("Samples that share a name are kept in one fold.")
-        train = replace(train, groups=np.array(train.samples))
+    groups = linked_groups(table, groups, is_test, notes)
+    whole = Cohort(NamedMatrix(table.X, table.features), y, table.samples, groups, columns)
+    if not source.split:
+        return whole, None
+    train, test = whole.rows(np.flatnonzero(~is_test)), whole.rows(np.flatnonzero(is_test))
+    if train.has_classes and (new := np.setdiff1d(test.y, train.y)).size:
+        raise ValueError(f"these classes have test samples only: {checks.some(new)}")
     return train, test
 
 
@@ -124,6 +113,8 @@ def _target(table: Table, source: Source, notes: list[str]) -> np.ndarray:
     y, name = table.y, repr(source.target)
     assert y is not None
     values, counts = np.unique(y, return_counts=True)
+    if len(values) < 2 and source.classes:
+        raise ValueError("--classes must name at least two classes")
     if len(values) < 2:
         raise ValueError(f"the target {name} is {values[0]} for every sample")
     if y.dtype.kind == "U":
@@ -192,5 +183,8 @@ def as_numbers(table: Table, name: str) -> np.ndarray:
 
 
 def as_categories(cells: np.ndarray) -> np.ndarray:
-    """Categories that differ only by letter case are one."""
-    return np.char.lower(cells)
+    """Categories that differ only by letter case, or as 1 and 1.0 do, are one."""
+    spelled = zip(cells.tolist(), _numbers(cells))
+    return np.array(
+        [cell.lower() if np.isnan(number) else f"{number:.15g}" for cell, number in spelled]
+    )

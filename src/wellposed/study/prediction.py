@@ -4,74 +4,91 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import wellposed as wp
 from wellposed import checks
 from wellposed.estimators.base import NamedMatrix
 from wellposed.io.results import read_json
+from wellposed.io.table import Table
+from wellposed.study.base import Sheet
 from wellposed.study.cohort import as_categories, as_numbers
+from wellposed.study.plausibility import check_scale, check_transformable
 
 
 def predict_table(
-    folder: Path,
-    data: Path,
-    samples: Path | None,
-    id_column: str | None,
-    mu: float | None,
-    notes: list[str],
-) -> tuple[list[str], list[list[Any]]]:
-    """The header and rows of the predictions. Adds to `notes`."""
-    read_json(folder, "summary")
-    model = wp.load(folder)
-    chosen, covariates = model.get_list(mu), model.covariates_
-    table = wp.read_table(
-        data, samples=samples, id_column=id_column, features=model.feature_names_in_,
-        keep=[covariate.name for covariate in covariates],
-    )  # fmt: skip
+    folder: Path, data: Path, reading: dict[str, Any], mu: float | None, force: bool
+) -> tuple[Sheet, list[str]]:
+    """The predictions, and notes. `reading` holds options of `read_table`."""
+    is_signature, model = read_json(folder, "summary")["command"] == "select", wp.load(folder)
+    if mu is not None and not is_signature:
+        raise ValueError("--mu applies to a result of select, not of fit")
+    columns = model.get_list(mu).columns if is_signature else model.used_columns()
+    table = _read(data, model, reading)
     X = NamedMatrix(table.X, table.features)
-    given = {
+    notes = table.notes + (
+        check_transformable(X, table.samples, "counts") if model.preprocess == "counts" else []
+    )
+    values = model.transformed(X, columns)
+    notes += _check_used(table, values, model, columns)
+    if not force:
+        check_scale(values, model.means_[columns], model.deviations_[columns])
+    covariates = {
         each.name: as_categories(table.columns[each.name])
         if each.levels
         else as_numbers(table, each.name)
-        for each in covariates
+        for each in model.covariates_
     }
-    scores = model.scores(X, mu, given)
-    notes += [
-        *table.notes,
-        f"Used the {len(chosen.columns)} features of the list at mu = {chosen.mu:g}.",
-    ]
-    notes += _missing_value_notes(table, model.features(mu))
-    if not hasattr(model, "classes_"):
-        return ["sample", "predicted"], [
-            [name, score] for name, (score,) in zip(table.samples, scores)
-        ]
-    classes, predicted, probabilities = (
-        model.classes_,
-        model.predict(X, mu, given),
-        model.predict_proba(X, mu, given),
-    )
-    if differing := np.count_nonzero(classes[probabilities.argmax(axis=1)] != predicted):
-        notes.append(
-            f"For {differing} of the samples another class is the more probable: "
-            "predictions treat classes as equally common, probabilities as in the training data."
-        )
-    score_names = ["score"] if len(classes) == 2 else [f"score_{name}" for name in classes]
-    header = ["sample", "predicted", *score_names, *(f"probability_{name}" for name in classes)]
-    rows = zip(table.samples, predicted, scores, probabilities)
-    return header, [[name, label, *score, *probability] for name, label, score, probability in rows]
+    options: dict[str, Any] = {"covariates": covariates}
+    if is_signature:
+        options["mu"] = mu
+        notes.append(f"Used the list at mu = {model.get_list(mu).mu:g}, of size {len(columns)}.")
+
+    predicted = model.predict(X, **options)
+    header, parts = ["sample", "predicted"], [table.samples, predicted]
+    if hasattr(model, "classes_"):
+        classes = model.classes_
+        header += ["score"] if len(classes) == 2 else [f"score_{name}" for name in classes]
+        parts += list(np.atleast_2d(model.decision_function(X, **options).T))
+    if hasattr(model, "predict_proba"):
+        probabilities = model.predict_proba(X, **options)
+        header += [f"probability_{name}" for name in classes]
+        parts += list(probabilities.T)
+        if differing := np.count_nonzero(classes[probabilities.argmax(axis=1)] != predicted):
+            notes.append(
+                f"For {differing} of the samples another class is the more probable: predictions "
+                "treat classes as equally common, and probabilities as in the training data."
+            )
+    return (header, [list(row) for row in zip(*parts)]), notes
 
 
-def _missing_value_notes(table: Any, used: list[str]) -> list[str]:
+def _read(data: Path, model: Any, reading: dict[str, Any]) -> Table:
+    covariates = [each.name for each in model.covariates_]
+    try:
+        return wp.read_table(data, features=model.feature_names_in_, keep=covariates, **reading)
+    except ValueError as error:
+        if not any(repr(name) in str(error) for name in covariates):
+            raise
+        raise ValueError(
+            f"{error}\nThe model needs its covariates, in the table or in --samples."
+        ) from None
+
+
+def _check_used(table: Table, values: Any, model: Any, columns: np.ndarray) -> list[str]:
     """Gaps take the training means, but a sample with nothing else is an error."""
-    places = {name: place for place, name in enumerate(table.features)}
-    values = table.X[:, [places[name] for name in used]]
-    missing = np.isnan(values if isinstance(values, np.ndarray) else values.toarray())
-    if missing.all(axis=1).any():
-        empty = checks.some(np.array(table.samples)[missing.all(axis=1)])
-        raise ValueError(f"these samples have no value for any of the model's features: {empty}")
-    if not missing.any():
+    used, extra = (
+        model.feature_names_in_[columns],
+        set(table.features) - set(model.feature_names_in_),
+    )
+    if repeated := [name for name in used if f"{name}#2" in extra]:
+        raise ValueError(
+            f"the table has these features of the model twice: {checks.some(repeated)}"
+        )
+    missing = sparse.coo_array(values != values)  # NaN, in dense or sparse storage
+    if not missing.nnz:
         return []
-    return [
-        f"Filled {missing.sum()} missing values with the training means of "
-        f"{checks.some(np.array(used)[missing.any(axis=0)])}."
-    ]
+    if (empty := np.flatnonzero(np.bincount(missing.row) == len(used))).size:
+        names = checks.some(table.samples[row] for row in empty)
+        raise ValueError(f"these samples have no value for any of the model's features: {names}")
+    names = checks.some(used[np.unique(missing.col)])
+    return [f"Filled {missing.nnz} missing values with the training means of {names}."]

@@ -63,7 +63,9 @@ def cross_validate(
     return extend(evaluate, grid, floor, margin)
 
 
-def extend(evaluate: Callable[[np.ndarray], Curve], grid: np.ndarray, floor: float, margin: float = 0.0) -> Curve:
+def extend(
+    evaluate: Callable[[np.ndarray], Curve], grid: np.ndarray, floor: float, margin: float = 0.0
+) -> Curve:
     """The curve on a geometric grid, which grows toward `floor` while its last point is the best
     and is `margin` standard errors below the third point before it."""
     curve = evaluate(grid)

@@ -45,7 +45,9 @@ class Sampling(NamedTuple):
         has_class[units, self.classes[rows]] = True
         return has_class
 
-    def folds(self, rows: np.ndarray, cv: Any, rng: np.random.Generator, weights: np.ndarray | None = None) -> list[Fold]:
+    def folds(
+        self, rows: np.ndarray, cv: Any, rng: np.random.Generator, weights: np.ndarray | None = None
+    ) -> list[Fold]:
         """Split these rows. `cv` is a number of folds, a scikit-learn splitter, or its splits.
 
         A number is lowered to the size of the smallest class. Rows of weight zero are left out.
@@ -75,5 +77,7 @@ class Sampling(NamedTuple):
             folds = [Fold(*(part[weights[part] > 0] for part in fold)) for fold in folds]
         folds = [fold for fold in folds if len(fold.test)]
         if not folds or not all(len(fold.train) for fold in folds):
-            raise ValueError("cv must give at least one fold, with training and test samples in each")
+            raise ValueError(
+                "cv must give at least one fold, with training and test samples in each"
+            )
         return folds

@@ -18,24 +18,36 @@ _LARGEST_TRACE = 5000  # the smaller side of a matrix whose eigenvalues give deg
 
 
 class PenalizedFits(Fits):
-    def __init__(self, problems: list[Problem], alphas: np.ndarray, l2s: np.ndarray, paths: list[list[Point]]) -> None:
+    def __init__(
+        self, problems: list[Problem], alphas: np.ndarray, l2s: np.ndarray, paths: list[list[Point]]
+    ) -> None:
         self.problems, self.alphas, self.l2s, self.paths = problems, alphas, l2s, paths
 
     def as_path(self) -> Path:
         return as_path(self.problems, self.alphas, self.paths)
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([problem.scores(path, rows) for problem, path in zip(self.problems, self.paths)], axis=1)
+        return np.concatenate(
+            [problem.scores(path, rows) for problem, path in zip(self.problems, self.paths)], axis=1
+        )
 
     def degrees_of_freedom(self) -> np.ndarray:
         pairs = zip(self.problems, self.paths)
-        return np.sum([[_dof(problem, *each) for each in zip(path, self.l2s)] for problem, path in pairs], axis=0)
+        return np.sum(
+            [[_dof(problem, *each) for each in zip(path, self.l2s)] for problem, path in pairs],
+            axis=0,
+        )
 
     def sizes(self) -> np.ndarray | None:
         if np.array_equal(self.alphas, self.l2s):
             return None
         p = self.problems[0].view.shape[1]
-        return np.array([len(np.unique(np.concatenate([point.variables for point in each]) % p)) for each in zip(*self.paths)])
+        return np.array(
+            [
+                len(np.unique(np.concatenate([point.variables for point in each]) % p))
+                for each in zip(*self.paths)
+            ]
+        )
 
 
 def _dof(problem: Problem, point: Point, l2: float) -> float:
@@ -53,14 +65,23 @@ def _dof(problem: Problem, point: Point, l2: float) -> float:
     outputs = np.concatenate([intercepts, outputs])
     curvatures = np.ones((1, view.shape[0]))
     if problem.statement.loss.is_likelihood:
-        curvatures = problem.statement.loss.evaluate(problem.statement.y[view.rows], problem.scores([point], view.rows)[0])[1]
+        curvatures = problem.statement.loss.evaluate(
+            problem.statement.y[view.rows], problem.scores([point], view.rows)[0]
+        )[1]
     if problem.outputs == 1:
         roots = values * np.sqrt(curvatures)
     else:  # diag(p) - p p' is the sum over classes c of p_c (e_c - p) (e_c - p)'
-        roots = np.hstack([values * np.sqrt(p) * ((outputs == c)[:, None] - curvatures[outputs]) for c, p in enumerate(curvatures)])
+        roots = np.hstack(
+            [
+                values * np.sqrt(p) * ((outputs == c)[:, None] - curvatures[outputs])
+                for c, p in enumerate(curvatures)
+            ]
+        )
     basis = np.linalg.qr(roots[~ridged].T)[0]
     rest = roots[ridged] - roots[ridged] @ basis @ basis.T
-    squares = np.maximum(np.linalg.eigvalsh(rest @ rest.T if len(rest) < rest.shape[1] else rest.T @ rest), 0)
+    squares = np.maximum(
+        np.linalg.eigvalsh(rest @ rest.T if len(rest) < rest.shape[1] else rest.T @ rest), 0
+    )
     return basis.shape[1] + np.sum(squares / (squares + l2))
 
 
@@ -68,7 +89,13 @@ class Penalized(Family):
     """One statement for each separate target. Adaptive weights and refits are made in each fold."""
 
     def __init__(
-        self, task: Task, view: View, statements: list[Statement], penalty: L1L2, adaptive: float = 0.0, relax: float = 1.0
+        self,
+        task: Task,
+        view: View,
+        statements: list[Statement],
+        penalty: L1L2,
+        adaptive: float = 0.0,
+        relax: float = 1.0,
     ) -> None:
         self.task, self.view, self.statements, self.penalty = task, view, statements, penalty
         self.adaptive, self.relax, self.n_features = adaptive, relax, view.shape[1]
@@ -79,23 +106,35 @@ class Penalized(Family):
         return self._problems_on(self.view)
 
     def _problems_on(self, view: View) -> list[Problem]:
-        return [Problem(view, self._adapted(view, each) if self.adaptive else each) for each in self.statements]
+        return [
+            Problem(view, self._adapted(view, each) if self.adaptive else each)
+            for each in self.statements
+        ]
 
     def _adapted(self, view: View, statement: Statement) -> Statement:
         """Divide each weight by a power of the feature's size in a lightly penalized ridge fit."""
         n, p = view.shape
         standard = view.source.view(view.spread(view.weights), view.centre, True)
         weights = np.ones(p) if statement.weights is None else statement.weights
-        pilot = Problem(standard, replace(statement, weights=weights if np.isinf(weights).any() else None, bounds=None))
+        pilot = Problem(
+            standard,
+            replace(statement, weights=weights if np.isinf(weights).any() else None, bounds=None),
+        )
         (point,) = solve_points(pilot, np.zeros(1), np.array([0.01 * (1 + p / n)]))
-        sizes = np.sqrt(np.bincount(point.variables % p, point.values**2, p)) * view.scales / standard.scales
+        sizes = (
+            np.sqrt(np.bincount(point.variables % p, point.values**2, p))
+            * view.scales
+            / standard.scales
+        )
         adapted = np.divide(weights, sizes**self.adaptive, out=np.full(p, np.inf), where=sizes > 0)
         return replace(statement, weights=np.where(weights == 0, 0.0, adapted))
 
     def grid(self) -> tuple[np.ndarray, float]:
         if self.penalty.l1_ratio == 0:
             is_count = self.task.loss.name == "poisson"
-            curvature = np.average(self.task.targets[0], weights=self.task.weights) if is_count else 1.0
+            curvature = (
+                np.average(self.task.targets[0], weights=self.task.weights) if is_count else 1.0
+            )
             grid = geometric_grid(100 * curvature * self.view.norms @ self.view.norms, 21, 1e-5)
             return grid, 1e-10 * grid[0]
         top = max(alpha_max(problem, self.penalty.l1_ratio, 100) for problem in self._problems)
@@ -111,7 +150,9 @@ class Penalized(Family):
             start = self.start and as_start(problem, self.start[0][own], self.start[1][own])
             paths.append(solve_points(problem, l1s, l2s, start))
             if self.relax < 1:
-                paths[-1] = [_refit(problem, *each) for each in zip(paths[-1], self.relax * l1s, l2s)]
+                paths[-1] = [
+                    _refit(problem, *each) for each in zip(paths[-1], self.relax * l1s, l2s)
+                ]
         return PenalizedFits(problems, alphas, l2s, paths)
 
 
@@ -121,9 +162,13 @@ def _refit(problem: Problem, point: Point, l1: float, l2: float) -> Point:
     columns = np.unique(point.variables % p)
     if len(columns) == 0:
         return point
-    small = view.design.subset(columns).view(view.spread(view.weights), view.centre, view.standardize)
+    small = view.design.subset(columns).view(
+        view.spread(view.weights), view.centre, view.standardize
+    )
     outputs, used = np.divmod(point.variables, p)
     start = point._replace(variables=outputs * len(columns) + columns.searchsorted(used))
-    (refit,) = solve_points(Problem(small, problem.statement.of_columns(columns)), np.array([l1]), np.array([l2]), start)
+    (refit,) = solve_points(
+        Problem(small, problem.statement.of_columns(columns)), np.array([l1]), np.array([l2]), start
+    )
     outputs, places = np.divmod(refit.variables, len(columns))
     return refit._replace(variables=outputs * p + columns[places], gap=max(point.gap, refit.gap))

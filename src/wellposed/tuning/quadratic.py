@@ -18,7 +18,9 @@ Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from two lists of row
 class QuadraticFits(Fits):
     """Scores are `features(rows) @ coefs + free(rows) @ effects + offset(rows)`."""
 
-    def __init__(self, spectrum: Spectrum, free: Features, offset: Features | None, alphas: np.ndarray) -> None:
+    def __init__(
+        self, spectrum: Spectrum, free: Features, offset: Features | None, alphas: np.ndarray
+    ) -> None:
         self.spectrum, self.free, self.offset, self.alphas = spectrum, free, offset, alphas
         self.coefs = spectrum.coefs(alphas)
         self.effects = spectrum.effects(self.coefs)
@@ -26,7 +28,9 @@ class QuadraticFits(Fits):
     def scores(self, rows: np.ndarray) -> np.ndarray:
         count, outputs, width = self.coefs.shape
         flat = self.coefs.reshape(count * outputs, width)
-        scores = np.hstack([flat @ self.spectrum.features(rows[band]).T for band in bands(len(rows), width)])
+        scores = np.hstack(
+            [flat @ self.spectrum.features(rows[band]).T for band in bands(len(rows), width)]
+        )
         scores = scores.reshape(count, outputs, -1) + self.effects @ self.free(rows).T
         return scores if self.offset is None else scores + self.offset(rows).T
 
@@ -54,15 +58,25 @@ class Quadratic(Family):
     def _ones(self, rows: np.ndarray) -> np.ndarray:
         return np.ones((len(rows), int(self.fit_intercept)))
 
-    def _data(self, rows: np.ndarray, free: Features, offset: Features | None = None) -> tuple[np.ndarray, ...]:
+    def _data(
+        self, rows: np.ndarray, free: Features, offset: Features | None = None
+    ) -> tuple[np.ndarray, ...]:
         targets = self.task.targets[:, rows]
-        return rows, self.task.weights[rows], targets if offset is None else targets - offset(rows).T, free(rows)
+        return (
+            rows,
+            self.task.weights[rows],
+            targets if offset is None else targets - offset(rows).T,
+            free(rows),
+        )
 
     def grid(self) -> tuple[np.ndarray, float]:
         """Six steps a decade, over the whole range in which alpha changes the fit."""
         values = self._whole[0].values
         top = values.max(initial=0.0) or 1.0
-        bottom = max(values[values > 0].min(initial=top) / 1e4, top * (1e-20 if np.isfinite(self.n_features) else 1e-10))
+        bottom = max(
+            values[values > 0].min(initial=top) / 1e4,
+            top * (1e-20 if np.isfinite(self.n_features) else 1e-10),
+        )
         return np.geomspace(1e3 * top, bottom, int(6 * np.log10(1e3 * top / bottom) + 0.5)), np.inf
 
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> QuadraticFits:
@@ -78,7 +92,9 @@ class Linear(Quadratic):
     Writing `b = prior + pinv(L) @ u + null_space(L) @ c` makes it `|u|^2 / 2`, with c free.
     """
 
-    def __init__(self, task: Task, X: Any, view: View, matrix: np.ndarray | None, prior: np.ndarray | None) -> None:
+    def __init__(
+        self, task: Task, X: Any, view: View, matrix: np.ndarray | None, prior: np.ndarray | None
+    ) -> None:
         super().__init__(task, view.centre)
         self.X, self.view, self.prior, self.n_features = X, view, prior, view.shape[1]
         self._inverse, self._null = None, np.empty((view.shape[1], 0))
@@ -88,25 +104,41 @@ class Linear(Quadratic):
             self._inverse, self._null = right[:rank].T / values[:rank], right[rank:].T
 
     def _decompose(self, train: np.ndarray | None) -> tuple[Spectrum, Features, Features | None]:
-        view, inverse, prior = self.view if train is None else self.view.only(train), self._inverse, self.prior
+        view, inverse, prior = (
+            self.view if train is None else self.view.only(train),
+            self._inverse,
+            self.prior,
+        )
 
         def standard(rows: np.ndarray) -> np.ndarray:
-            block = self.X[rows]
-            block = block.astype(float, copy=False) if isinstance(block, np.ndarray) else block.toarray().astype(float)
-            block -= view.means
+            is_run = len(rows) and (np.diff(rows) == 1).all()  # a slice saves a copy
+            block = self.X[rows[0] : rows[-1] + 1] if is_run else self.X[rows]
+            block = (block if isinstance(block, np.ndarray) else block.toarray()) - view.means
             return np.divide(block, view.scales, out=block) if view.standardize else block
 
         def mapped(matrix: np.ndarray) -> Features:
-            return lambda rows: np.vstack([standard(rows[band]) @ matrix for band in bands(len(rows), len(matrix))])
+            return lambda rows: np.vstack(
+                [standard(rows[band]) @ matrix for band in bands(len(rows), len(matrix))]
+            )
 
         def free(rows: np.ndarray) -> np.ndarray:
-            return np.hstack([self._ones(rows), mapped(self._null)(rows)]) if self._null.size else self._ones(rows)
+            return (
+                np.hstack([self._ones(rows), mapped(self._null)(rows)])
+                if self._null.size
+                else self._ones(rows)
+            )
 
-        features, width = (standard, view.shape[1]) if inverse is None else (mapped(inverse), inverse.shape[1])
+        features, width = (
+            (standard, view.shape[1]) if inverse is None else (mapped(inverse), inverse.shape[1])
+        )
         offset = None if prior is None else mapped((prior * view.scales).T)
         rows = view.rows if train is None else train
         data = self._data(rows, free, offset)
-        return Primal(features, width, *data) if 0 < width < len(rows) else Wide(features, *data), free, offset
+        return (
+            Primal(features, width, *data) if 0 < width < len(rows) else Wide(features, *data),
+            free,
+            offset,
+        )
 
     def in_user_units(self, fits: QuadraticFits) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients by alpha, output and feature, and intercepts, of fits on all rows."""
@@ -121,7 +153,9 @@ class Kernelized(Quadratic):
 
     n_features = np.inf
 
-    def __init__(self, task: Task, fit_intercept: bool, kernel: Kernel, count: int | None, seed: int) -> None:
+    def __init__(
+        self, task: Task, fit_intercept: bool, kernel: Kernel, count: int | None, seed: int
+    ) -> None:
         super().__init__(task, fit_intercept)
         self.kernel, self.count, self.seed = kernel, count, seed
 
@@ -147,7 +181,12 @@ class Kernelized(Quadratic):
         if whitening is None:
             return Dual(lambda new: self.kernel(new, centres), *data), self._ones, None
         # Whitening turns the norm into |u|^2, and preconditions the normal equations.
-        spectrum = Primal(lambda new: self.kernel(new, centres) @ whitening, whitening.shape[1], *data, precise=False)
+        spectrum = Primal(
+            lambda new: self.kernel(new, centres) @ whitening,
+            whitening.shape[1],
+            *data,
+            precise=False,
+        )
         return spectrum, self._ones, None
 
     def expansion(self, fits: QuadraticFits) -> tuple[np.ndarray, np.ndarray]:

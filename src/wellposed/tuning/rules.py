@@ -30,9 +30,18 @@ class Choice:
 class Chooser:
     """Families share the folds and the noise level, so that their curves can be compared."""
 
-    def __init__(self, rule: str, alphas: np.ndarray | None, cv: Any, rng: np.random.Generator, variance: float | None) -> None:
+    def __init__(
+        self,
+        rule: str,
+        alphas: np.ndarray | None,
+        cv: Any,
+        rng: np.random.Generator,
+        variance: float | None,
+    ) -> None:
         if rule not in RULES:
-            raise ValueError(f"alpha is {rule!r}, but must be a number or one of {', '.join(RULES)}")
+            raise ValueError(
+                f"alpha is {rule!r}, but must be a number or one of {', '.join(RULES)}"
+            )
         self.rule, self.alphas, self.cv, self.rng, self.variance = rule, alphas, cv, rng, variance
         self._folds: list[Fold] = []
 
@@ -47,7 +56,9 @@ class Chooser:
             raise ValueError(f"scoring applies to 'cv', 'cv-1se' and 'loo', not to {rule!r}")
         is_squared = isinstance(task.loss, Squared)
         if not (is_squared or (task.loss.is_likelihood and rule in criteria.PENALIZED_LIKELIHOODS)):
-            raise ValueError(f"alpha={rule!r} is not defined for the {task.loss.name} loss; use 'cv'")
+            raise ValueError(
+                f"alpha={rule!r} is not defined for the {task.loss.name} loss; use 'cv'"
+            )
         if is_squared and rule != "gcv" and self.variance is None:
             self.variance = self._noise_variance(family)
         variance, p = self.variance if is_squared and self.variance else 1.0, family.n_features
@@ -73,7 +84,15 @@ class Chooser:
         if 2 * (family.n_features + 1) <= len(family.task.rows):
             alphas = np.zeros(1)
         else:
-            pilot = Chooser("loo" if family.has_quick_leave_one_out and family.task.sampling.groups is None else "cv", None, self.cv, self.rng, None).choose(family)
+            pilot = Chooser(
+                "loo"
+                if family.has_quick_leave_one_out and family.task.sampling.groups is None
+                else "cv",
+                None,
+                self.cv,
+                self.rng,
+                None,
+            ).choose(family)
             alphas = pilot.curve.grid[: pilot.index + 1]
         fit = criteria.statistics(family, alphas)
         last = max(np.flatnonzero(fit.dof <= fit.n / 2), default=0)
@@ -83,19 +102,30 @@ class Chooser:
     def _cross_validate(self, family: Family, grid: np.ndarray, floor: float) -> Choice:
         task, n = family.task, len(family.task.weights)
         if not self._folds:
-            self._folds = _each_left_out(family) if self.rule == "loo" else task.sampling.folds(np.arange(n), self.cv, self.rng, task.weights)
+            self._folds = (
+                _each_left_out(family)
+                if self.rule == "loo"
+                else task.sampling.folds(np.arange(n), self.cv, self.rng, task.weights)
+            )
         kept: dict[tuple[int, float], np.ndarray] = {}
 
         def held_out_errors(fold: Fold, alphas: np.ndarray) -> np.ndarray:
             scores = family.fit(alphas, fold.train).scores(fold.test)
             if len(grid) * scores.shape[1] * n <= _KEPT_SCORES:
-                kept.update({(id(fold), alpha): each for alpha, each in zip(alphas.tolist(), scores)})
+                kept.update(
+                    {(id(fold), alpha): each for alpha, each in zip(alphas.tolist(), scores)}
+                )
             return task.errors(scores, fold.test)
 
         curve = cross_validate(held_out_errors, self._folds, task.weights, grid, floor)
         index = (curve.within_one_standard_error if self.rule == "cv-1se" else curve.best)[0]
         alpha = curve.grid[index : index + 1]
-        parts = [kept[key] if (key := (id(fold), alpha[0])) in kept else family.fit(alpha, fold.train).scores(fold.test)[0] for fold in self._folds]
+        parts = [
+            kept[key]
+            if (key := (id(fold), alpha[0])) in kept
+            else family.fit(alpha, fold.train).scores(fold.test)[0]
+            for fold in self._folds
+        ]
         rows = np.concatenate([fold.test for fold in self._folds])
         counts = np.bincount(rows, minlength=n)
         sums = np.array([np.bincount(rows, output, n) for output in np.hstack(parts)])
@@ -108,7 +138,9 @@ def _each_left_out(family: Family) -> list[Fold]:
     if task.scorer is not None:
         raise ValueError("scoring needs folds of several samples here: use alpha='cv'")
     if not 1 <= units.max() < _MOST_REFITS:
-        raise ValueError(f"alpha='loo' refits once for each of {units.max() + 1} sample(s), and takes 2 to {_MOST_REFITS}; use 'cv'")
+        raise ValueError(
+            f"alpha='loo' refits once for each of {units.max() + 1} sample(s), and takes 2 to {_MOST_REFITS}; use 'cv'"
+        )
     return [Fold(rows[units != unit], rows[units == unit]) for unit in range(units.max() + 1)]
 
 
@@ -117,12 +149,18 @@ def _leave_one_out(family: Family, grid: np.ndarray) -> Choice:
     if len(rows) < 2:
         raise ValueError("cannot cross-validate: the data have only 1 sample")
     shares, curves, best = task.weights[rows] / task.weights.sum(), list[Curve](), np.empty(0)
-    for alphas in np.array_split(grid, min(1 + len(grid) * task.targets.size // _KEPT_SCORES, len(grid))):
+    for alphas in np.array_split(
+        grid, min(1 + len(grid) * task.targets.size // _KEPT_SCORES, len(grid))
+    ):
         scores = family.leave_one_out(alphas)
         losses = task.losses(scores, rows)
         means = losses @ shares
         spread = np.sqrt((losses - means[:, None]) ** 2 @ shares / (len(rows) - 1))
-        curves.append(Curve(alphas, task.errors(scores, rows), 0 * spread) if task.scorer else Curve(alphas, means, spread))
+        curves.append(
+            Curve(alphas, task.errors(scores, rows), 0 * spread)
+            if task.scorer
+            else Curve(alphas, means, spread)
+        )
         if Curve.joined(curves).best[0] >= sum(len(each.grid) for each in curves[:-1]):
             best = scores[curves[-1].best[0]]
     curve, held_out = Curve.joined(curves), np.full(task.targets.shape, np.nan)

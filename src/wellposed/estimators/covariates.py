@@ -23,7 +23,7 @@ class Covariate:
         )
 
 
-def _columns(table: Any) -> dict[str, np.ndarray]:
+def as_columns(table: Any) -> dict[str, np.ndarray]:
     """A frame, a dict of columns or an array, as named columns of floats or of text."""
     if table is None:
         return {}
@@ -49,13 +49,13 @@ def describe(table: Any) -> list[Covariate]:
         Covariate(
             name, tuple(sorted(set(values.tolist()) - {""})) if values.dtype.kind == "U" else None
         )
-        for name, values in _columns(table).items()
+        for name, values in as_columns(table).items()
     ]
 
 
 def encode(table: Any, covariates: list[Covariate], n_samples: int) -> np.ndarray:
     """One row for each sample. Missing values and unknown categories become NaN."""
-    columns, blocks = _columns(table), [np.empty((n_samples, 0))]
+    columns, blocks = as_columns(table), [np.empty((n_samples, 0))]
     if columns and not covariates:
         raise ValueError("covariates were given, but the model was fitted without any")
     for covariate in covariates:

@@ -1,0 +1,137 @@
+"""Estimators for tables as they come: raw counts or intensities, missing values and covariates."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from wellposed import checks
+from wellposed.designs import as_design
+from wellposed.estimators.base import Estimator
+from wellposed.estimators.covariates import describe, encode
+from wellposed.estimators.preprocessing import preprocess
+
+
+class Completing(Estimator):
+    """Treats new samples as the training samples were: same transform, and their means in gaps."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def transformed(self, X: Any, columns: np.ndarray) -> Any:
+        """These features of new samples, after the log or count transform."""
+        if self.preprocess == "counts":  # a sample's total needs all its features
+            return preprocess(self._read_columns(X), "counts")[:, columns]
+        return preprocess(self._read_columns(X, columns), self.preprocess)
+
+    def _filled(self, X: Any, columns: np.ndarray, covariates: Any) -> tuple[Any, np.ndarray]:
+        """The transformed features, which are these columns, and the encoded covariates."""
+        if sparse.issparse(X):
+            X = sparse.csr_array(X, copy=True)
+            np.copyto(
+                X.data, self.means_[columns][X.indices], where=np.isnan(X.data), casting="same_kind"
+            )
+        elif np.isnan(X).any():
+            X = np.where(np.isnan(X), self.means_[columns], X)
+        checks.check_finite(X, "the used part of X")
+        encoded = encode(covariates, self.covariates_, X.shape[0])
+        return X, np.where(np.isnan(encoded), self.covariate_means_, encoded)
+
+
+class TableModel(Completing):
+    """Any estimator behind the preprocessing of `wellposed fit`, which stores one of these.
+
+    It applies `preprocess` (see `SignatureClassifier`), fills NaN with the training means, and
+    appends covariates as unpenalized columns. The fitted estimator is `estimator_`.
+
+    >>> import numpy as np, wellposed as wp
+    >>> model = wp.TableModel(wp.Lasso(0), preprocess="log").fit([[1], [3], [7]], [10, 20, 30])
+    >>> model.predict([[15], [np.nan]]).round(9)
+    array([40., 20.])
+    """
+
+    def __init__(self, estimator: Any, preprocess: str | None = None) -> None:
+        self._keep_parameters(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        for name in ("estimator_type", "target_tags", "classifier_tags", "regressor_tags"):
+            setattr(tags, name, getattr(inner, name))
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None, covariates: Any = None) -> Self:
+        X = preprocess(self._read_training(X), self.preprocess)
+        n, p = X.shape
+        view = as_design(X, impute=True).view(np.ones(n), True, False)
+        self.means_, self.deviations_, self.covariates_ = (
+            view.means,
+            view.norms,
+            describe(covariates),
+        )
+        encoded = encode(covariates, self.covariates_, n)
+        self.covariate_means_ = np.nansum(encoded, axis=0) / np.maximum(
+            (~np.isnan(encoded)).sum(axis=0), 1
+        )
+        self.estimator_ = clone(self.estimator)
+        if encoded.size:
+            if "unpenalized" not in self.estimator_.get_params():
+                raise ValueError(f"{type(self.estimator).__name__} takes no covariates")
+            self.estimator_.set_params(unpenalized=np.arange(p, p + encoded.shape[1]))
+        self.estimator_.fit(self._joined(X, np.arange(p), covariates), y, groups=groups)
+        return self
+
+    def _joined(self, X: Any, columns: np.ndarray, covariates: Any) -> Any:
+        X, encoded = self._filled(X, columns, covariates)
+        if len(columns) < self.n_features_in_:  # the others have no coefficient
+            spread = sparse.eye_array(self.n_features_in_, format="csr")[columns]
+            X = sparse.csr_array(X) @ spread
+        if not encoded.size:
+            return X
+        return (
+            sparse.hstack([X, sparse.csr_array(encoded)], "csr")
+            if sparse.issparse(X)
+            else np.hstack([X, encoded])
+        )
+
+    def used_columns(self) -> np.ndarray:
+        """The features that predictions depend on."""
+        if not hasattr(self, "coef_"):
+            return np.arange(self.n_features_in_)
+        return np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
+
+    def _apply(self, method: str, X: Any, covariates: Any) -> np.ndarray:
+        check_is_fitted(self)
+        columns = self.used_columns()
+        return getattr(self.estimator_, method)(
+            self._joined(self.transformed(X, columns), columns, covariates)
+        )
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self.estimator_.coef_[..., : self.n_features_in_]
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    def predict(self, X: Any, covariates: Any = None) -> np.ndarray:
+        return self._apply("predict", X, covariates)
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any, covariates: Any = None) -> np.ndarray:
+        return self._apply("decision_function", X, covariates)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any, covariates: Any = None) -> np.ndarray:
+        return self._apply("predict_proba", X, covariates)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Accuracy for classes, and R2 for numbers."""
+        return (accuracy_score if hasattr(self, "classes_") else r2_score)(y, self.predict(X))

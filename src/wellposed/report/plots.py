@@ -1,0 +1,138 @@
+"""Plots of a path and of a tuning curve."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from wellposed.report.style import BLUE, GREY, INK, PALETTE, label
+from wellposed.tuning.cross_validation import Curve
+
+_MOST_LINES = 500
+_VALUES = {
+    "gcv": "GCV",
+    "discrepancy": "Distance from the noise variance",
+    "balancing": "Imbalance",
+}
+
+
+def plot_path(fitted: Any, ax: Axes | None = None) -> Axes:
+    """Plot the coefficients of a `Path`, or of an estimator's `path_`, against alpha.
+
+    The largest few are named. Returns the axes, which are new unless given.
+
+    >>> import numpy as np, wellposed as wp
+    >>> from matplotlib.figure import Figure
+    >>> X = np.random.default_rng(0).normal(size=(40, 20))
+    >>> wp.plot_path(wp.Lasso().fit(X, X[:, 3]), Figure().subplots()).get_xlabel()
+    'alpha (dotted: chosen)'
+    """
+    path = getattr(fitted, "path_", fitted)
+    if not hasattr(path, "coefs") or len(path) < 2:
+        raise ValueError(
+            "plot_path needs a Path, or a Regressor or Classifier whose alpha is a rule"
+        )
+    sizes, p = abs(path.coefs).max(axis=0).toarray().ravel(), len(path[0].coef)
+    shown = np.argsort(-sizes, kind="stable")[: min(_MOST_LINES, np.count_nonzero(sizes))]
+    names, order = (
+        getattr(fitted, "feature_names_in_", [f"x{j}" for j in range(p)]),
+        np.argsort(path.alphas),
+    )
+    ax, lines = ax or _new_axes(), path.coefs[:, shown].toarray()[order].T
+    draw_path(
+        ax,
+        path.alphas[order],
+        lines,
+        [names[j % p] for j in shown],
+        "alpha",
+        getattr(fitted, "alpha_", None),
+    )
+    return ax
+
+
+def plot_curve(estimator: Any, ax: Axes | None = None) -> Axes:
+    """Plot the curve that an estimator was tuned on, with one standard error where it has one.
+
+    >>> import numpy as np, wellposed as wp
+    >>> from matplotlib.figure import Figure
+    >>> X = np.random.default_rng(0).normal(size=(40, 20))
+    >>> wp.plot_curve(wp.Tikhonov("gcv").fit(X, X[:, 3]), Figure().subplots()).get_ylabel()
+    'GCV'
+    """
+    if (curve := getattr(estimator, "curve_", None)) is None:
+        raise ValueError("plot_curve needs a fitted estimator that has been tuned")
+    name = next(name for name in ("tau", "alpha", "n_iter") if hasattr(estimator, f"{name}_"))
+    if curve.errors.ndim > 1:  # a signature's, at the chosen ridge
+        curve = Curve(
+            curve.grid, curve.errors[:, curve.best[1]], curve.standard_errors[:, curve.best[1]]
+        )
+    ax = ax or _new_axes()
+    draw_curve(ax, curve, name, getattr(estimator, f"{name}_"), getattr(estimator, "rule_", None))
+    if getattr(estimator, "scoring", None) is not None:
+        ax.set_ylabel("Minus the held-out score")
+    return ax
+
+
+def _new_axes() -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def draw_path(
+    axes: Axes, grid: Any, lines: np.ndarray, names: list[str], strength: str, chosen: float | None
+) -> None:
+    """`lines` has a row for each coefficient, the most important first."""
+    axes.plot(grid, lines.T, color=GREY, lw=0.6)
+    handles = [
+        axes.plot(grid, line, color=colour, lw=1.5)[0] for line, colour in zip(lines, PALETTE[:6])
+    ]
+    legend = axes.legend(
+        handles,
+        [label(name, 16) for name in names[:6]],
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=3,
+        frameon=False,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    axes.set_ylabel("Coefficient")
+    strength_axis(axes, strength, chosen)
+
+
+def draw_curve(axes: Axes, curve: Curve, strength: str, chosen: float, rule: str | None) -> None:
+    errors = np.where(np.isfinite(curve.errors), curve.errors, np.nan)
+    axes.plot(curve.grid, errors, color=BLUE)
+    axes.fill_between(
+        curve.grid,
+        errors - curve.standard_errors,
+        errors + curve.standard_errors,
+        color=BLUE,
+        alpha=0.15,
+        lw=0,
+    )
+    axes.set_ylabel(
+        "Held-out loss"
+        if rule is None or rule in ("cv", "cv-1se", "loo")
+        else _VALUES.get(rule, rule.upper())
+    )
+    if strength == "n_iter":
+        axes.axvline(chosen, color=INK, ls=":", lw=1)
+        axes.set_xlabel("Steps (dotted: chosen)")
+    else:
+        strength_axis(axes, strength, chosen)
+
+
+def strength_axis(axes: Axes, name: str, chosen: float | None) -> None:
+    """A log axis along which the penalty weakens."""
+    if chosen is not None:
+        axes.axvline(chosen, color=INK, ls=":", lw=1)
+    axes.set(xscale="log", xlabel=name + " (dotted: chosen)" * (chosen is not None))
+    low, high = axes.get_xlim()
+    if high < 300 * low:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.invert_xaxis()
