@@ -1,4 +1,4 @@
-"""The benchmark problems. Dense columns and squared-loss targets have mean zero and variance one."""
+"""The problems. Dense columns and squared-loss targets have mean zero and variance one."""
 
 import os
 import sys

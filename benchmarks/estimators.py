@@ -35,7 +35,8 @@ def compare(title, quality, ours, **peers):
         seconds, model = best_time(fit)
         base = base or seconds
         print(
-            f"  {name:14}{1e3 * seconds:11.2f} ms {seconds / base:7.1f}x   {quality[0]} {quality[1](model):.9g}",
+            f"  {name:14}{1e3 * seconds:11.2f} ms {seconds / base:7.1f}x   "
+            f"{quality[0]} {quality[1](model):.9g}",
             flush=True,
         )
 
@@ -45,11 +46,12 @@ def lasso_cv():
         X, y = cases.load(name)
         folds = model_selection.KFold(5, shuffle=True, random_state=0)
         compare(
-            f"cross-validated lasso, {name}", ("alpha", lambda model: model.alpha_),
+            f"cross-validated lasso, {name}",
+            ("alpha", lambda model: model.alpha_),
             lambda: wp.Lasso(cv=folds).fit(X, y),
             LassoCV=lambda: linear_model.LassoCV(cv=folds).fit(X, y),
             same_grid=lambda: linear_model.LassoCV(cv=folds, eps=0.01).fit(X, y),
-        )  # fmt: skip
+        )
 
 
 def small_fit():
@@ -73,10 +75,11 @@ def ridge():
         X, y = cases.load(name)
         scale = {wp.Tikhonov: 1, linear_model.RidgeCV: len(y) - 1}
         compare(
-            f"leave-one-out ridge, 50 alphas, {name}", ("alpha", lambda model: model.alpha_ / scale[type(model)]),
+            f"leave-one-out ridge, 50 alphas, {name}",
+            ("alpha", lambda model: model.alpha_ / scale[type(model)]),
             lambda: wp.Tikhonov(alphas=alphas).fit(X, y),
             RidgeCV=lambda: linear_model.RidgeCV(alphas * (len(y) - 1)).fit(X, y),
-        )  # fmt: skip
+        )
 
 
 def wave(n, seed):
@@ -93,16 +96,19 @@ def kernel():
         kernel_ridge.KernelRidge(kernel="rbf", gamma=0.125), {"alpha": 2000 * alphas}
     )
     compare(
-        "tuned kernel ridge, 20 alphas, 2,000 samples", ("test error", lambda model: np.mean((model.predict(new) - truth) ** 2)),
+        "tuned kernel ridge, 20 alphas, 2,000 samples",
+        ("test error", lambda model: np.mean((model.predict(new) - truth) ** 2)),
         lambda: wp.KernelTikhonov(gamma=0.125, alphas=alphas).fit(X, y),
-        himalaya=lambda: KernelRidgeCV(2000 * alphas, kernel="rbf", kernel_params={"gamma": 0.125}).fit(X, y),
+        himalaya=lambda: KernelRidgeCV(
+            2000 * alphas, kernel="rbf", kernel_params={"gamma": 0.125}
+        ).fit(X, y),
         grid_search=lambda: search.fit(X, y),
-    )  # fmt: skip
+    )
 
 
 def hinge():
     """No intercept, since LinearSVC would penalize its own."""
-    for name in ("prostate", "20000x500", "news20"):
+    for name in ("prostate", "news20"):
         X, y = cases.load(name)
         X, signs = (
             X.tocsr() if name == "news20" else np.ascontiguousarray(X),
@@ -115,11 +121,12 @@ def hinge():
             return np.maximum(1 - signs * (X @ coef), 0).mean() + coef @ coef / (2 * len(y))
 
         compare(
-            f"hinge loss at C = 1, {name}", ("objective", objective),
+            f"hinge loss at C = 1, {name}",
+            ("objective", objective),
             lambda: wp.Classifier(wp.penalties.L2(), alpha=1 / len(y), **options).fit(X, signs),
             LinearSVC=lambda: svm.LinearSVC(**options).fit(X, signs),
             tightened=lambda: svm.LinearSVC(tol=1e-7, max_iter=20_000, **options).fit(X, signs),
-        )  # fmt: skip
+        )
 
 
 def nystrom():
@@ -132,7 +139,8 @@ def nystrom():
     )
     error = np.mean((model.predict(new) - truth) ** 2)
     print(
-        f"Nystrom, 200,000 samples, tuned: {seconds:.1f} s, peak {peak:.0f} MB, gap {model.gap_:.0e}, test error {error:.3f}"
+        f"Nystrom, 200,000 samples, tuned: {seconds:.1f} s, peak {peak:.0f} MB, "
+        f"gap {model.gap_:.0e}, test error {error:.3f}"
     )
 
 

@@ -47,7 +47,7 @@ class Comparison:
         self.measure("wellposed row-major")
 
     def measure(self, solver, tol=0.0):
-        """Print and return seconds and gap. A run that is cut off counts as the time it was given."""
+        """Print and return seconds and gap. A run that is cut off counts as its limit."""
         options, X, y = self.options, self.X, self.y
         limit = None if solver.startswith("wellposed") else options.timeout
         result = peers.run(
@@ -65,8 +65,9 @@ class Comparison:
         else:
             gap = gaps.classes(X, y, coefs, self.alphas)
         seconds, label = result["seconds"], f"{label} ({result['version']})"
+        ratio = seconds / (self.ours or seconds)
         print(
-            f"  {label:36}{1e3 * seconds:10.1f} ms {seconds / (self.ours or seconds):7.1f}x   gap {gap:.0e}",
+            f"  {label:36}{1e3 * seconds:10.1f} ms {ratio:7.1f}x   gap {gap:.0e}",
             flush=True,
         )
         return seconds, gap

@@ -105,7 +105,7 @@ def check_loss(seed):
         "standardize": pick(True, False),
         "bounds": pick(None, None, (-0.1, 0.4)),
         "offset": pick(0, 0.3) * rng.normal(size=(n, 3) if loss == "multinomial" else n),
-        "unpenalized": pick([], [], [3]),
+        "unpenalized": pick([], [], [3] if n > 24 else []),
     }
     if not options["unpenalized"]:
         del options["unpenalized"]

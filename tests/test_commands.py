@@ -126,7 +126,7 @@ def test_names_stay_text_in_spreadsheets(run):
 
 BROWSER_CHECKS = """<script>
 const table = document.getElementById("feature-table"), box = document.querySelector("input");
-const column = (k) => [...table.tBodies[0].rows].filter((row) => !row.hidden).map((row) => row.cells[k]);
+const column = (k) => [...table.tBodies[0].rows].filter((r) => !r.hidden).map((r) => r.cells[k]);
 table.rows[0].cells[3].click();
 const effects = column(3).filter((cell) => cell.textContent).map((cell) => +cell.dataset.value);
 const names = column(0).map((cell) => cell.textContent);
@@ -344,3 +344,81 @@ with compiler.announcing_compilation(lambda: print("compiling")):
     with (package / "kernels" / "blas.py").open("a") as other_kernel:
         other_kernel.write("# edited\n")
     assert python(code, cwd=tmp_path, env=environment) == "compiling\n"
+
+
+@pytest.mark.parametrize(
+    ("numeric", "options"),
+    [
+        (False, ["--covariates=g9", "--permutations=2"]),
+        (False, ["--model=ridge", "--loss=hinge", "--alpha=0.1"]),
+        (False, ["--model=kernel", "--gamma=0.001,0.01"]),
+        (True, ["--model=elastic-net", "--l1-ratio=0.5,1", "--alpha=ebic", "--log"]),
+        (True, ["--model=ridge"]),
+        (True, ["--model=early-stopping"]),
+        (True, ["--loss=poisson", "--relax=0.5", "--alpha=0.1"]),
+    ],
+)
+def test_fit_then_predict(tmp_path, numeric, options):
+    table = cohort()
+    if numeric:
+        table["label"] = table.iloc[:, 3:9].mean(axis=1)
+    table.iloc[40, 4] = np.nan
+    table.to_csv(tmp_path / "data.csv", index=False)
+    assert (
+        main(
+            [
+                "fit",
+                str(tmp_path / "data.csv"),
+                "--target=label",
+                "--split=split",
+                f"--out={tmp_path / 'run'}",
+                *QUICK,
+                *options,
+            ]
+        )
+        == 0
+    )
+    (entry,), found = (
+        summary_of(tmp_path)["lists"],
+        predictions(tmp_path / "run", table.iloc[36:, ::-1], tmp_path),
+    )
+    if numeric:
+        assert entry["r2"] > 0.7
+        assert np.sqrt(
+            np.mean((found["predicted"] - table["label"][36:].to_numpy()) ** 2)
+        ) == pytest.approx(entry["test_rmse"])
+    else:
+        assert entry["cv_error"] < 0.15
+        assert (found["predicted"] != table["label"][36:].to_numpy()).sum() == entry["test_errors"]
+    page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert "Held-out predictions" in page and "<b>x" not in page
+
+
+def test_repeated_samples_cannot_leak(tmp_path, capsys):
+    noise = cohort(signal=0).iloc[:24]
+    twice = pd.concat([noise, noise.assign(sample=noise["sample"] + 500, split="test")])
+    assert select(tmp_path, twice, "--split=split") == 1
+    assert "have the same values" in capsys.readouterr().err
+    assert select(tmp_path, twice) == 0
+    assert (
+        summary_of(tmp_path)["n_groups"] == 24
+        and summary_of(tmp_path)["lists"][0]["cv_error"] > 0.25
+    )
+
+
+def test_a_code_for_the_class_is_refused(tmp_path, capsys):
+    assert select(tmp_path, cohort().assign(code=np.arange(48) % 2)) == 1
+    assert "'code' is just a code for the class" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: 2**table, "scale of the original"),
+        (lambda table: pd.concat([table, table[["<b>x"]] + 1], axis=1), "twice: '<b>x'"),
+    ],
+)
+def test_predict_refuses_what_it_would_misread(run, tmp_path, capsys, change, message):
+    change(cohort().set_index("sample").iloc[:, 2:]).to_csv(tmp_path / "new.csv")
+    assert main(["predict", str(run), str(tmp_path / "new.csv"), "--mu=3"]) == 1
+    assert message in capsys.readouterr().err

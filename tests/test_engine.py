@@ -153,3 +153,18 @@ def test_a_sparse_matrix_stays_sparse(rng):
     X = sparse.random_array((20_000, 50_000), density=1e-4, rng=rng, format="csr")
     y, weights = X @ (np.arange(50_000) < 40) + 5, rng.uniform(size=20_000)
     assert peak_bytes(lambda: wp.path(X, y, L1(), n_alphas=5, sample_weight=weights)) < 40e6
+
+
+@pytest.mark.parametrize("degree", [11, 60])
+def test_least_squares_needs_no_good_conditioning(rng, degree):
+    X = (
+        np.vander(np.linspace(0, 1, 50), degree + 1)[:, :-1]
+        if degree < 50
+        else rng.normal(size=(50, degree))
+    )
+    A, y = X - X.mean(axis=0), rng.normal(size=50)
+    fit = wp.solve(X, y, L1(), 0)
+    np.testing.assert_allclose(
+        A @ fit.coef, A @ np.linalg.lstsq(A, y - y.mean(), 1e-12)[0], atol=1e-6
+    )
+    assert fit.status == "optimal"

@@ -89,7 +89,7 @@ def _conduct(
 
 
 def _annotations(file: Path | None, features: list[str]) -> dict[str, dict[str, str]] | None:
-    annotations = file and read_annotations(file)
+    annotations = read_annotations(file) if file else None
     if annotations is not None and annotations.keys().isdisjoint(features):
         raise ValueError(f"the first column of {file} names none of the features")
     return annotations

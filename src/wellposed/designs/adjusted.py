@@ -6,7 +6,7 @@ from wellposed.designs.base import Cosines, View
 
 
 def orthonormalize(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A basis of their span, and the matrix that takes row vectors to least-squares coefficients."""
+    """A basis of their span, and the map from row vectors to least-squares coefficients."""
     lengths = np.linalg.norm(columns, axis=0)
     lengths[lengths == 0] = 1.0
     left, values, right = np.linalg.svd(columns / lengths, full_matrices=False)

@@ -1,6 +1,7 @@
 """Regularization by stopping gradient descent early."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ class EarlyStopping(Numbers, Estimator):
     ----------
     kernel, gamma, degree, coef0 : None for a linear model, or as in `KernelTikhonov`.
     accelerated : use Nesterov's momentum.
-    step : by default just under one over the largest eigenvalue.
+    step : by default one over the largest eigenvalue.
     cv : a number of folds, a splitter or a list of splits. The first fold is the validation set.
         None takes exactly `max_iter` steps on all samples.
     patience : stop when the error has not fallen for this many steps, nor in the last third.
@@ -118,7 +119,9 @@ class EarlyStopping(Numbers, Estimator):
         sampling = Sampling(groups=read_groups(groups, len(rows)))
         return sampling.folds(rows, cv, random_generator(self.random_state), weights)[0]
 
-    def _best(self, steps: Any, error: Map | Any) -> np.ndarray:
+    def _best(
+        self, steps: Iterator[np.ndarray], error: Callable[[np.ndarray], float]
+    ) -> np.ndarray:
         patience, most = (
             checks.as_count(self.patience, "patience", 1),
             checks.as_count(self.max_iter, "max_iter", 1),

@@ -27,15 +27,13 @@ class KernelFunction:
 
     def prepare(self, X: Any) -> Any:
         if sparse.issparse(X):
-            X = sparse.csr_array(X, dtype=float)
-            if self.origin is None or not self.origin.any():
-                return X if self.scales is None else X @ sparse.diags_array(1 / self.scales)
-            stored = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(
-                self.origin[None]
-            )
-            return (X - stored) @ sparse.diags_array(
-                1 / (np.ones(X.shape[1]) if self.scales is None else self.scales)
-            )
+            X = sparse.csr_array(X, dtype=float, copy=True)
+            X.sum_duplicates()
+            if self.origin is not None:  # nonzero only in columns that are full anyway
+                X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(
+                    self.origin[None]
+                )
+            return X if self.scales is None else X @ sparse.diags_array(1 / self.scales)
         X = X.astype(float, copy=False) if self.origin is None else X - self.origin
         return X if self.scales is None else X / self.scales
 

@@ -17,13 +17,16 @@ from wellposed.losses import Loss, Multinomial, as_loss
 from wellposed.losses.classification import ClassLoss, Logistic
 from wellposed.penalties import L1, L1L2
 from wellposed.solvers.api import state
-from wellposed.solvers.problem import MAX_ITER, TOL
+from wellposed.solvers.problem import MAX_ITER, TOL, Statement
 from wellposed.tuning.family import Task
 from wellposed.tuning.penalized import Penalized
 
 
 class LinearModel(Tuned):
     """What `Regressor` and `Classifier` share."""
+
+    coef_: np.ndarray
+    intercept_: Any
 
     def __init__(
         self,
@@ -80,13 +83,21 @@ class LinearModel(Tuned):
         view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
         options = offset, self._unpenalized(), self._limits(), self.tol, self.max_iter
         adaptive = checks.as_number(self.adaptive, "adaptive")
+
+        def statements(penalty: L1L2) -> list[Statement]:
+            return [state(p, y, task.weights, penalty, task.loss, *options) for y in task.targets]
+
         families = [
             Penalized(
-                task, view, [state(p, each, task.weights, penalty, task.loss, *options) for each in task.targets],
-                penalty, adaptive, checks.as_number(relax, "relax", 0, 1),
+                task,
+                view,
+                statements(penalty),
+                penalty,
+                adaptive,
+                checks.as_number(relax, "relax", 0, 1),
             )
             for penalty, relax in product(self._penalties(), candidates(self.relax, "relax"))
-        ]  # fmt: skip
+        ]
         best, alphas, index = self._tune(list(families), self.alpha)
         family = families[best]
         if (

@@ -26,7 +26,6 @@ class Numbers(RegressorMixin):
     """For y of one number for each sample, or of several, which are fitted separately."""
 
     _scores: Any  # from X to samples by outputs
-    intercept_: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -40,7 +39,7 @@ class Numbers(RegressorMixin):
             checks.check_finite(y, "y")
         targets = [
             read_numbers(column, len(weights)) for column in (y.T if self.multi_output_ else [y])
-        ]  # type: ignore[union-attr]
+        ]
         return np.array(targets), weights, Sampling()
 
     def _shaped(self, by_output: np.ndarray) -> Any:

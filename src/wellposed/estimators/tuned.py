@@ -39,7 +39,7 @@ class Tuned(Estimator):
         scorer, replay = check_scoring(self, self.scoring), copy(self)
 
         def score(scores: np.ndarray, rows: np.ndarray) -> float:
-            vars(replay).update(_scores=lambda *_: scores.T)
+            replay.__dict__.update(_scores=lambda *_: scores.T)
             options = {"sample_weight": weights[rows]} if np.ptp(weights[rows]) else {}
             return scorer(replay, X[rows], y[rows], **options)
 

@@ -13,7 +13,7 @@ from wellposed.kernels.blocks import add_column, column_dot
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.losses import HINGE, HUBER, SQUARED, SQUARED_HINGE, Targets, evaluate
 from wellposed.kernels.newton_steps import Block, direct_step, iterative_step, local_hessian
-from wellposed.kernels.optimality import EPSILON, face, penalty_parts, violation
+from wellposed.kernels.optimality import EPSILON, Terms, face, penalty_parts, violation
 
 _LEAST_DAMPING = 1e-13
 _NEARLY_IN = 0.9  # share of its threshold from which a column joins a costly Hessian in advance
@@ -32,6 +32,14 @@ class State(NamedTuple):
     residuals: np.ndarray
     curvatures: np.ndarray
     values: np.ndarray
+
+
+class Slopes(NamedTuple):
+    """One entry for each variable."""
+
+    pulls: np.ndarray  # minus the gradient of the loss and the L2 term
+    violations: np.ndarray
+    moving: np.ndarray  # whether the next step may change it
 
 
 class Solved(NamedTuple):
@@ -92,7 +100,7 @@ def _scales(block: Block, samples: Samples, state: State, coef: np.ndarray) -> t
             residuals += state.residuals[c, i] ** 2
             errors += (roots[i] * bend * (abs(state.scores[c, i]) + magnitude)) ** 2
             curvature += roots[i] ** 2 * bend
-    if kind == HINGE or kind == HUBER or kind == SQUARED_HINGE:  # these can be flat everywhere
+    if kind in (HINGE, HUBER, SQUARED_HINGE):  # these can be flat everywhere
         curvature = samples.targets.parameter if kind == HINGE else 1.0
     return 1e-12 * np.sqrt(residuals) + 4 * EPSILON * np.sqrt(errors), max(curvature, 1e-100)
 
@@ -134,7 +142,7 @@ def _search(
     state: State,
     trial: State,
 ) -> float:
-    """The share of the way to `goal` where the slope vanishes. `trial` moves from `goal` to there."""
+    """The share of the way to `goal` where the slope vanishes. `trial` starts at `goal`."""
     outputs, n = state.scores.shape
     change = np.empty((outputs, n))
     for c in range(outputs):
@@ -142,16 +150,18 @@ def _search(
             change[c, i] = trial.scores[c, i] - state.scores[c, i]
     first = falling = _slope(block, samples, l1, l2, coef, goal, 0.0, state, change)
     short, long, length, rising = 0.0, 1.0, 1.0, np.inf
-    for attempt in range(60):
+    for attempt in range(60 if first < 0 else 0):
         slope = _slope(block, samples, l1, l2, coef, goal, length, trial, change)
-        if slope <= 0 and (slope > first / 10 or length > 0.9 * long or attempt > 40):
+        if slope <= 0 and (slope > first / 10 or length > 0.9 * long or attempt == 59):
             break
         if slope > 0 or slope != slope:
             long, rising = length, slope
         else:
             short, falling = length, slope
         share = falling / (falling - rising) if rising < np.inf else 0.0
-        length = short + (long - short) * min(max(share, 0.1), 0.9)
+        if attempt % 2:  # the secant alone can crawl where the slope has kinks
+            share = 0.5 if short else 0.01
+        length = short + (long - short) * min(max(share, 0.01), 0.9) if attempt < 58 else short
         for c in range(outputs):
             for i in range(n):
                 trial.scores[c, i] = state.scores[c, i] + length * change[c, i]
@@ -166,6 +176,54 @@ def _flagged(flags: np.ndarray) -> np.ndarray:
         places[count] = j
         count += flags[j]
     return places[:count]
+
+
+@jit
+def _examine(
+    terms: Terms,
+    l1: float,
+    l2: float,
+    coef: np.ndarray,
+    correlations: np.ndarray,
+    tol: float,
+    noise: float,
+    enough: float,
+    slopes: Slopes,
+) -> float:
+    """Fill `slopes`, and return the worst violation over its allowance.
+
+    With `enough` above zero, the variables under a ridge are judged together by their gap, and
+    left alone once it is that small.
+    """
+    worst = squares = 0.0
+    for j in range(len(coef)):
+        b, low, high, threshold = coef[j], terms.lower[j], terms.upper[j], l1 * terms.weights[j]
+        ridge = l2 * terms.ridges[j] * b
+        slopes.pulls[j] = correlations[j] - ridge
+        slopes.violations[j] = slope = violation(b, slopes.pulls[j], threshold, low, high)
+        allowed = tol / 5 * (threshold + abs(ridge)) + noise / 2 * terms.norms[j] + 1e-300
+        slopes.moving[j] = terms.norms[j] > 0 and (
+            abs(slope) > allowed or (b != 0 and low < b < high)
+        )
+        if slopes.moving[j] and enough and terms.ridges[j]:
+            squares += slope**2
+        elif slopes.moving[j]:
+            worst = max(worst, abs(slope) / allowed)
+    if enough and squares > 2 * l2 * enough:
+        return np.sqrt(squares / (2 * l2 * enough))
+    for j in range(len(coef) if enough else 0):
+        slopes.moving[j] &= terms.ridges[j] == 0
+    return worst
+
+
+@jit
+def _cover(terms: Terms, l1: float, slopes: Slopes, room: int, covered: np.ndarray) -> np.ndarray:
+    """The variables of a new Hessian: those that move, and up to `room` that soon may."""
+    for j in range(len(covered)):
+        near = abs(slopes.pulls[j]) > _NEARLY_IN * l1 * terms.weights[j] and terms.norms[j] > 0
+        covered[j] = slopes.moving[j] or (near and room > 0)
+        room -= covered[j] and not slopes.moving[j]
+    return _flagged(covered)
 
 
 @jit
@@ -184,107 +242,74 @@ def solve_smooth(
     coefs, correlations = np.empty((count, m)), np.empty((count, m))
     residuals, losses, noises = np.empty((count, outputs * n)), np.empty(count), np.empty(count)
     state, trial = _new_state(outputs, n), _new_state(outputs, n)
-    goal, pulls, violations = np.empty(m), np.empty(m), np.empty(m)
-    needed, covered = np.empty(m, np.bool_), np.zeros(m, np.bool_)
-    hessian, members, cost, spent, damping = (
-        np.empty((0, 0)),
-        _flagged(covered),
-        0.0,
-        0.0,
-        _LEAST_DAMPING,
-    )
+    goal, covered = np.empty(m), np.zeros(m, np.bool_)
+    slopes = Slopes(np.empty(m), np.empty(m), np.empty(m, np.bool_))
+    hessian, members = np.empty((0, 0)), _flagged(covered)
+    cost, spent, damping, limit = 0.0, 0.0, _LEAST_DAMPING, len(free.members)
 
     for t in range(count):
         l1, l2, coef = l1s[t], l2s[t], coefs[t]
         last, before = coefs[t - 1] if t else start, coefs[t - 2] if t > 1 else start
-        even = t > 0 and l1 + l2 > 0.7 * (l1s[t - 1] + l2s[t - 1])
+        is_near = t > 0 and l1 + l2 > 0.7 * (l1s[t - 1] + l2s[t - 1])
         for j in range(m):  # on a fine grid, go on as before
             low, high = face(last[j], l1 * terms.weights[j], terms.lower[j], terms.upper[j])
-            coef[j] = (
-                min(max(2 * last[j] - before[j], low), high) if even and last[j] != 0 else last[j]
-            )
+            onward = min(max(2 * last[j] - before[j], low), high)
+            coef[j] = onward if is_near and last[j] != 0 else last[j]
         _predict(block, samples, coef, state.scores)
         loss = first_loss = _loss(samples, state)
         previous = best = np.inf
         stalled, length, noise = 0, 1.0, 0.0
         for iteration in range(max_iter + 1):
             noise, curvature = _scales(block, samples, state, coef)
-            worst, size, uncovered, penalized_fit = 0.0, 0, False, True
-            # A large ridge problem stops on its gap, which is the square of these violations.
-            leeway = np.sqrt(tol / 50 * l2 * loss / m) if l1 == 0 and m > len(free.members) else 0.0
+            current, ridge = loss + sum(penalty_parts(coef, terms, l1, l2)), damping * curvature
+            enough = tol / 10 * current if l1 == 0 < l2 and m > limit else 0.0
             for j in range(m):
                 correlations[t, j] = column_dot(block.columns, j, state.residuals[block.outputs[j]])
-                threshold, ridge = l1 * terms.weights[j], l2 * terms.ridges[j] * coef[j]
-                pulls[j] = correlations[t, j] - ridge
-                violations[j] = violation(
-                    coef[j], pulls[j], threshold, terms.lower[j], terms.upper[j]
-                )
-                allowed = tol / 5 * (threshold + abs(ridge)) + noise / 2 * terms.norms[j]
-                excess = abs(violations[j]) / (allowed + leeway * terms.ridges[j] + 1e-300)
-                penalized_fit &= excess <= 1 or terms.ridges[j] == 0
-                moving = excess > 1 or (coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j])
-                needed[j] = moving and terms.norms[j] > 0
-                worst = max(worst, excess) if needed[j] else worst
-                size += needed[j]
-                uncovered |= needed[j] and not covered[j]
-            # A loss that vanishes has no minimum, which the caller finds out.
-            if worst <= 1 or iteration == max_iter or stalled > 10 or loss < 1e-40 * first_loss:
+                goal[j] = coef[j]
+            worst = _examine(terms, l1, l2, coef, correlations[t], tol, noise, enough, slopes)
+            # An objective that vanishes has no minimum, which the caller finds out.
+            if worst <= 1 or iteration == max_iter or stalled > 10 or current < 1e-40 * first_loss:
                 break
 
-            for j in range(m):
-                goal[j] = coef[j]
-                if leeway and penalized_fit and needed[j] and terms.ridges[j]:
-                    needed[j], size = False, size - 1
-            if size > len(free.members):
-                trust = (
-                    0.0
-                    if samples.targets.kind == SQUARED
-                    else 0.02
-                    if length == 1 and iteration
-                    else 0.1
-                )
-                reduction = min(max(0.1 / worst, trust), 0.1)
+            moving = _flagged(slopes.moving)
+            if len(moving) > limit:
+                trust = 0.02 if length == 1 and iteration else 0.1  # in the quadratic model
+                reduction = max(0.3 / worst, 0.0 if samples.targets.kind == SQUARED else trust)
                 iterative_step(
                     block,
-                    _flagged(needed),
+                    moving,
                     state.curvatures,
                     l1,
                     l2,
-                    damping * curvature,
-                    violations,
-                    reduction,
+                    ridge,
+                    slopes.violations,
+                    min(reduction, 0.1),
                     goal,
                 )
             else:
                 # The iterations that a new Hessian would save, at three digits apiece.
-                spent += (
-                    max(1 + np.log10(worst / previous) / 3, 0.0) * (worst > 10)
-                    if iteration
-                    else 0.5
-                )
-                if uncovered or length < 1 or spent > cost / 3:
-                    for j in range(m):
-                        near = cost > 5 and abs(pulls[j]) > _NEARLY_IN * l1 * terms.weights[j]
-                        covered[j] = needed[j] or (
-                            near and terms.norms[j] > 0 and size < len(free.members)
-                        )
-                        size += covered[j] and not needed[j]
-                    members, spent, free.state[0] = _flagged(covered), 0.0, 0
-                    hessian, cost = local_hessian(
-                        block, members, state.curvatures, l2, damping * curvature
+                lost = max(1 + np.log10(worst / previous) / 3, 0.0) * (worst > 10)
+                spent += lost if iteration else 0.5
+                stale = length < 1 or spent > cost / 3
+                for j in moving:
+                    stale |= not covered[j]
+                if stale:
+                    members = _cover(
+                        terms, l1, slopes, limit - len(moving) if cost > 5 else 0, covered
                     )
-                    cost += size**3 / (100 * m * n + 1e5)
-                direct_step(hessian, free, terms, members, l1, pulls, noise, goal)
-            previous = worst
+                    hessian, cost = local_hessian(block, members, state.curvatures, l2, ridge)
+                    cost += len(members) ** 3 / (100 * m * n + 1e5)  # of factoring it
+                    spent = free.state[0] = 0.0
+                direct_step(hessian, free, terms, members, l1, slopes.pulls, noise, goal)
 
-            absolute, squares = penalty_parts(coef, terms, l1, l2)
-            current, promised = loss + absolute + squares, -absolute
+            promised = 0.0
             for j in range(m):
-                promised += l1 * terms.weights[j] * abs(goal[j]) - pulls[j] * (goal[j] - coef[j])
+                promised += l1 * terms.weights[j] * (abs(goal[j]) - abs(coef[j]))
+                promised -= slopes.pulls[j] * (goal[j] - coef[j])
             _predict(block, samples, goal, trial.scores)
-            absolute, squares = penalty_parts(goal, terms, l1, l2)
             loss, length = _loss(samples, trial), 1.0
-            if not loss + absolute + squares <= current * (1 + 1e-12) + promised / 10:
+            reached = loss + sum(penalty_parts(goal, terms, l1, l2))
+            if not reached <= current * (1 + 1e-12) + min(promised, 0.0) / 10:
                 length = _search(block, samples, l1, l2, coef, goal, state, trial)
             for j in range(m):
                 coef[j] = goal[j] if length == 1 else coef[j] + length * (goal[j] - coef[j])
@@ -292,13 +317,10 @@ def solve_smooth(
                 _predict(block, samples, coef, trial.scores)
                 loss = _loss(samples, trial)
             state, trial = trial, state
-            damping = (
-                max(damping / 10, _LEAST_DAMPING)
-                if length > 0.3
-                else min(damping / max(length, 1e-8), 1e-2)
-            )
+            damping *= 0.1 if length > 0.3 else 1 / max(length, 1e-8)
+            damping = min(max(damping, _LEAST_DAMPING), 1e-2)
             stalled = 0 if worst < best or -promised > 1e-13 * current else stalled + 1
-            best = min(best, worst)
+            previous, best = worst, min(best, worst)
 
         losses[t], noises[t] = loss, noise
         for c in range(outputs):

@@ -24,7 +24,9 @@ class Figures:
     ) -> None:
         self.summary, self.details, self.symbols = summary, details, symbols
         self.mus = [f"{entry['mu']:g}" for entry in summary["lists"] if "mu" in entry]
-        self.tuned = ("tau", summary["tau"]) if self.mus else next(iter(summary["chosen"].items()))
+        self.tuned: tuple[str, float] = (
+            ("tau", summary["tau"]) if self.mus else next(iter(summary["chosen"].items()))
+        )
         self.null = np.array(details["null_errors"])
 
     def render_all(self) -> dict[str, str]:
@@ -78,15 +80,15 @@ class Figures:
 
     def null_distribution(self, figure: Figure) -> None:
         axes, best = figure.subplots(), min(entry["cv_error"] for entry in self.summary["lists"])
-        axes.hist(
-            self.null.min(axis=1), bins=15, color=GREY, edgecolor="white", label="shuffled labels"
-        )
+        shuffled = self.null.min(axis=1)
+        edges = np.linspace(0, max(shuffled.max(), best) * 1.02 + 1e-300, 41)
+        axes.hist(shuffled, list(edges), color=GREY, edgecolor="white", label="shuffled labels")
         axes.axvline(
             best, color=ORANGE, lw=2, label=f"true labels, p = {self.summary['p_value']:.2g}"
         )
         axes.set(ylabel="Permutations", xlim=(0, None))
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-        self._error_axis(axes.xaxis, "Best list's")
+        self._error_axis(axes.xaxis, "Best list's" if self.mus else "Cross-validated")
         figure.legend(loc="outside upper center", ncols=2)
 
     def cross_validation(self, figure: Figure) -> None:

@@ -5,10 +5,13 @@ import numpy as np
 from wellposed.designs.dense import Dense, DenseView
 from wellposed.designs.sparse import SparseView
 from wellposed.losses import Hinge, SquaredHinge
-from wellposed.solvers.path import PathSolver, warn_if_unconverged
+from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point
-from wellposed.solvers.problem import Problem
+from wellposed.solvers.problem import Problem, warn_of_gaps
+from wellposed.solvers.spectral import Primal, Wide
 from wellposed.solvers.support_vectors import solve_support_vectors
+
+_MANY_FEATURES = 500
 
 
 def solve_points(
@@ -16,19 +19,46 @@ def solve_points(
 ) -> list[Point]:
     """One certified point for each pair of penalties, from the strongest down.
 
-    - Plain ridge with a hinge loss on a sparse X is solved in its dual (`support_vectors`).
+    - Dense least squares with no penalty is left to a decomposition (`spectral`).
+    - Plain ridge with a hinge loss on a wide sparse X is solved in its dual (`support_vectors`).
     - Plain ridge on a wide dense X is first reduced to n columns.
     - The rest is for `PathSolver`: a tall least-squares problem on its Gram matrix (`tall`), and
       any other on working sets (`least_squares`, or `smooth` for the other losses).
     """
     statement, view, points = problem.statement, problem.view, None
-    if statement.weights is None and statement.bounds is None and not l1s.any() and l2s.all():
-        if isinstance(view, SparseView) and isinstance(statement.loss, Hinge | SquaredHinge):
+    is_plain = statement.weights is None and statement.bounds is None and not l1s.any()
+    if is_plain and not l2s.any() and problem.is_least_squares and isinstance(view, DenseView):
+        points = [_least_squares(problem)] * len(l1s)
+    elif is_plain and l2s.all():
+        is_hinge = isinstance(statement.loss, Hinge | SquaredHinge)
+        if is_hinge and isinstance(view, SparseView) and view.shape[1] > _MANY_FEATURES:
             points = solve_support_vectors(problem, view, l2s)
-            warn_if_unconverged(problem, points)
+            for place, point in enumerate(points):
+                if point.gap > problem.tol:  # the intercept is slow to settle under a strong ridge
+                    own = slice(place, place + 1)
+                    (points[place],) = PathSolver(problem, point).solve(l1s[own], l2s[own])
         elif isinstance(view, DenseView) and view.shape[1] > view.shape[0]:
             points = _solve_in_row_space(problem, l2s)
     return points or PathSolver(problem, start).solve(l1s, l2s)
+
+
+def _least_squares(problem: Problem) -> Point:
+    """The solution of least norm. Unlike a Gram matrix, this copes with any conditioning."""
+    view, target, (n, p) = problem.view, problem.null.residual, problem.view.shape
+    columns, rows = view.gather(np.arange(p)), np.arange(n)
+    units = np.where(view.norms > 0, view.norms, 1.0) if p < n else np.ones(p)
+    data = rows, np.ones(n), target[None], view.root_weights[:, None][:, : view.centre]
+
+    def features(rows: np.ndarray) -> np.ndarray:
+        return columns.T[rows] / units
+
+    spectrum = Primal(features, p, *data) if p < n else Wide(features, *data)
+    (coef,) = spectrum.coefs(np.zeros(1))
+    gap, coef = spectrum.gap(coef, 0.0), coef[0] / units * (view.norms > 0)
+    warn_of_gaps([gap], problem.tol, "X is too ill-conditioned for least squares.")
+    residual, used = target - coef @ columns, coef.nonzero()[0]
+    problem.rounds += 1
+    return Point(used, coef[used], problem.null.intercepts, residual @ residual / 2, gap)
 
 
 def _solve_in_row_space(problem: Problem, l2s: np.ndarray) -> list[Point] | None:

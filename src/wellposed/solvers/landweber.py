@@ -3,19 +3,23 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 Map = Callable[[np.ndarray], np.ndarray]  # on a matrix with a row for each output
 
 
 def safe_step(forward: Map, backward: Map, n: int) -> float:
-    """About one over the largest eigenvalue. Power iteration falls short of it, hence the margin."""
-    vector, value = np.random.default_rng(0).normal(size=(1, n)), 0.0
-    for _ in range(100):
-        vector = forward(backward(vector / np.linalg.norm(vector)))
-        last, value = value, float(np.linalg.norm(vector))
-        if value <= last * (1 + 1e-4):
-            break
-    return 0.95 / value if value else 1.0
+    """One over the largest eigenvalue of the loss's Hessian."""
+
+    def multiply(vector: np.ndarray) -> np.ndarray:
+        return forward(backward(vector.reshape(1, n)))[0]
+
+    start = np.random.default_rng(0).normal(size=n)
+    if not multiply(start).any():
+        return 1.0
+    if n == 1:
+        return 1 / multiply(np.ones(1))[0]
+    return 1 / eigsh(LinearOperator((n, n), multiply, dtype=float), 1, v0=start, tol=1e-10)[0][0]
 
 
 def iterates(

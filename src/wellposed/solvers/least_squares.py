@@ -158,9 +158,9 @@ class SparseSet(LeastSquaresSet):
         iterations = min(problem.max_iter, 100) if can_retry else problem.max_iter
         # In order of length, the branches of the short sparse loops become predictable.
         order = np.argsort(np.diff(self._stored.indptr), kind="stable")
-        columns, coefs = self.variables[order], np.empty((len(l1s), len(order)))
+        block = kernel_columns(self._stored[:, order], self._offsets[order])
+        terms, coefs = problem.terms_of(self.variables[order]), np.empty((len(l1s), len(order)))
         coefs[:, order] = solve_sparse(
-            kernel_columns(self._stored[:, order], self._offsets[order]), self.target, problem.terms_of(columns),
-            self.coef[order], l1s, l2s, problem.tol, iterations,
-        )  # fmt: skip
+            block, self.target, terms, self.coef[order], l1s, l2s, problem.tol, iterations
+        )
         return coefs

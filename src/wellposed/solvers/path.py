@@ -35,12 +35,6 @@ def _working_set(problem: Problem, is_ridge: bool) -> WorkingSet:
     return SparseSet(problem, view) if isinstance(view, SparseView) else DenseSet(problem)
 
 
-def warn_if_unconverged(problem: Problem, points: list[Point]) -> None:
-    remedy = f"Raise max_iter (now {problem.max_iter}); if that changes nothing, "
-    remedy += "X is too ill-conditioned for so small a penalty."
-    warn_of_gaps([point.gap for point in points], problem.tol, remedy)
-
-
 class PathSolver:
     """Solves one problem for penalty after penalty, each from the solution before it."""
 
@@ -61,7 +55,9 @@ class PathSolver:
         if len(points) < len(l1s):
             points += self._solve_screened(l1s[len(points) :], l2s[len(points) :])
         check_attained(problem, points[-1], l1s[-1], l2s[-1])
-        warn_if_unconverged(problem, points)
+        remedy = f"Raise max_iter (now {problem.max_iter}); if that changes nothing, "
+        remedy += "X is too ill-conditioned for so small a penalty."
+        warn_of_gaps([point.gap for point in points], problem.tol, remedy)
         return points
 
     def residual_at(self, l1: float, l2: float) -> np.ndarray:

@@ -66,7 +66,7 @@ def _solution(
 
 
 def as_path(problems: list[Problem], alphas: np.ndarray, paths: list[list[Point]]) -> Path:
-    """The points of one problem, or of several on one view, whose outputs are then put side by side."""
+    """The points of one problem, or of several on one view, with their outputs side by side."""
     parts = [_in_user_units(problem, points) for problem, points in zip(problems, paths)]
     coefs = parts[0][0] if len(parts) == 1 else sparse.hstack([part[0] for part in parts], "csr")
     intercepts = np.concatenate([part[1] for part in parts], axis=1)

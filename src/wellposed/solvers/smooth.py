@@ -1,5 +1,7 @@
 """Working sets for any loss, by proximal Newton. The intercepts are further variables."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -40,6 +42,7 @@ class _Newton:
         outputs, columns = np.divmod(variables, view.shape[1])
         ones = np.tile(view.root_weights, (count, 1))
         self.centring = np.zeros((len(variables), self.problem.outputs))
+        values: Any
         if isinstance(view, SparseView):  # columns stay uncentred; the intercepts make up for it
             values = kernel_columns(
                 sparse.hstack([sparse.csc_array(ones.T), view.stored[:, columns]], "csc")

@@ -155,7 +155,8 @@ class Primal(Spectrum):
         R = np.empty((0, width + len(self.target)))
         for band, block in self._blocks(width):
             block -= self.basis[band] @ self._along
-            R = np.linalg.qr(np.vstack([R, np.hstack([block, self.target[:, band].T])]), mode="r")
+            stacked = np.vstack([R, np.hstack([block, self.target[:, band].T])])
+            R = linalg.qr(stacked, mode="r", overwrite_a=True)[0][: R.shape[1]]
         left, singular, right = np.linalg.svd(R[:, :width], full_matrices=False)
         kept = singular > 100 * EPSILON * np.sqrt(top)
         self.values, self._vectors, self.projections = (

@@ -15,7 +15,7 @@ from wellposed.losses import SquaredHinge
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem
 
-_ROUNDS = 40
+_ROUNDS = 25
 
 
 def solve_support_vectors(problem: Problem, view: SparseView, l2s: np.ndarray) -> list[Point]:
@@ -55,8 +55,7 @@ def solve_support_vectors(problem: Problem, view: SparseView, l2s: np.ndarray) -
             )
             gap = max(objective - bound, 0.0) / max(problem.null.loss, objective, 1e-300)
             problem.rounds += 1
-            # A small problem is worth polishing until its coefficients are exact too.
-            if gap <= problem.tol and (accuracy <= 1e-13 or len(samples.data) > 10**4):
+            if gap <= problem.tol:
                 break
             accuracy = max(accuracy / (30 if view.centre else 1e3), 1e-13)
         intercepts = np.array([intercept + view.offsets @ coef])

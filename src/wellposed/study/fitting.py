@@ -113,7 +113,8 @@ class FitStudy(Study):
                 features.append({
                     "name": name, "annotation": annotations.get(name, {}), "first_list": 0,
                     "coefs": [coefs[:, column]], "deviation": model.deviations_[column],
-                    "frequency": frequency[:, column], "null_frequency": None if null is None else null[:, column],
+                    "frequency": frequency[:, column],
+                    "null_frequency": None if null is None else null[:, column],
                 })  # fmt: skip
         content = {
             "features": features,

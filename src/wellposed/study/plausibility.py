@@ -19,7 +19,8 @@ def check_transformable(X: NamedMatrix, samples: list[str], rule: str | None) ->
         if negatives:
             row, column = (place[0] for place in (X.values < 0).nonzero())
             raise ValueError(
-                f"--counts needs counts, but {X.columns[column]!r} of sample {samples[row]!r} is negative"
+                f"--counts needs counts, "
+                f"but {X.columns[column]!r} of sample {samples[row]!r} is negative"
             )
         if (empty := np.flatnonzero((X.values > 0).sum(axis=1) == 0)).size:
             raise ValueError(

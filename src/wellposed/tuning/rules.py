@@ -80,7 +80,7 @@ class Chooser:
         return Choice(Curve(curve.grid, ratios, curve.standard_errors), int(np.argmax(ratios <= 1)))
 
     def _noise_variance(self, family: Family) -> float:
-        """From the residuals of least squares if there is room, or else of a cross-validated fit."""
+        """From the residuals of least squares if there is room, or else of a tuned fit."""
         if 2 * (family.n_features + 1) <= len(family.task.rows):
             alphas = np.zeros(1)
         else:
@@ -139,7 +139,8 @@ def _each_left_out(family: Family) -> list[Fold]:
         raise ValueError("scoring needs folds of several samples here: use alpha='cv'")
     if not 1 <= units.max() < _MOST_REFITS:
         raise ValueError(
-            f"alpha='loo' refits once for each of {units.max() + 1} sample(s), and takes 2 to {_MOST_REFITS}; use 'cv'"
+            f"alpha='loo' refits once for each of {units.max() + 1} sample(s), "
+            f"and takes 2 to {_MOST_REFITS}; use 'cv'"
         )
     return [Fold(rows[units != unit], rows[units == unit]) for unit in range(units.max() + 1)]
 

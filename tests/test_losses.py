@@ -1,0 +1,119 @@
+"""Every loss against cvxpy and scikit-learn."""
+
+import numpy as np
+import pytest
+import random_problems
+from scipy import sparse
+from sklearn import linear_model, svm
+
+import wellposed as wp
+from wellposed.penalties import L1, L1L2, L2
+from wellposed.solvers import choice, smooth
+
+
+@pytest.mark.parametrize("seed", [*range(84), 481])
+def test_random_problem(seed):
+    random_problems.check_loss(seed)
+
+
+@pytest.mark.parametrize("loss", ["huber", "poisson", "logistic", "multinomial", "squared_hinge"])
+@pytest.mark.parametrize("penalty", [L1(), L2()])
+def test_conjugate_gradients_agree_with_the_direct_step(rng, monkeypatch, loss, penalty):
+    X = sparse.random_array((200, 40), density=0.3, rng=rng)
+    y = random_problems.draw_target(rng, loss, X.toarray())
+    direct = wp.solve(X, y, penalty, 0.003, loss=loss)
+    monkeypatch.setattr(smooth, "_LARGEST_HESSIAN", 3)
+    iterative = wp.solve(X, y, penalty, 0.003, loss=loss)
+    assert iterative.objective == pytest.approx(direct.objective, rel=2e-9)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_dual_descent_agrees_with_newton(rng, monkeypatch, loss, fit_intercept):
+    X = sparse.random_array((120, 200), density=0.02, rng=rng)
+    options = {
+        "loss": loss,
+        "fit_intercept": fit_intercept,
+        "sample_weight": rng.uniform(size=120),
+        "offset": rng.normal(size=120),
+    }
+    y, alphas = rng.random(120) < 0.3, [10, 0.01, 1e-4]
+    newton = wp.path(X, y, L2(), alphas, **options)
+    monkeypatch.setattr(choice, "_MANY_FEATURES", 0)
+    dual = wp.path(X, y, L2(), alphas, **options)
+    np.testing.assert_allclose(dual.objectives, newton.objectives, atol=2e-9)
+    np.testing.assert_allclose(dual.coefs.toarray(), newton.coefs.toarray(), atol=1e-2)
+
+
+@pytest.mark.parametrize("loss", random_problems.LOSSES)
+def test_grid_starts_at_the_empty_model(rng, loss):
+    X = rng.normal(size=(60, 100))
+    y = random_problems.draw_target(rng, loss, X)
+    fits = wp.path(X, y, L1L2(0.8), loss=loss, n_alphas=3)
+    assert not fits[0].coef.any() and fits[1].coef.any()
+    if loss != "hinge":  # whose empty model has many dual points, so the start is only a bound
+        assert wp.solve(X, y, L1L2(0.8), fits.alphas[0] * 0.9999, loss=loss).coef.any()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_logistic_regression_translates(rng, classes):
+    X, y = rng.normal(size=(90, 8)), np.arange(90) % classes
+    X[:, 0] += y
+    peer = linear_model.LogisticRegression(C=2, tol=1e-12, solver="newton-cg").fit(X, y)
+    ours = wp.Classifier(L2(), alpha=1 / (2 * 90)).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-7)
+    np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-7)
+
+
+def test_support_vector_machines_translate(rng):
+    X, y = rng.normal(size=(80, 6)), np.arange(80) % 2
+    X[:, 0] += 2 * y
+    ours = wp.Classifier(L2(), "hinge", alpha=1 / (3 * 80)).fit(X, y)
+    np.testing.assert_allclose(
+        ours.coef_, svm.SVC(C=3, kernel="linear", tol=1e-9).fit(X, y).coef_, atol=1e-4
+    )
+    ours = wp.Classifier(L2(), "squared_hinge", alpha=1 / (3 * 80), fit_intercept=False).fit(X, y)
+    np.testing.assert_allclose(
+        ours.coef_, svm.LinearSVC(C=3, fit_intercept=False, tol=1e-10).fit(X, y).coef_, atol=1e-6
+    )
+
+
+def test_an_offset_is_an_exposure(rng):
+    X, exposure = rng.normal(size=(100, 4)), rng.uniform(1, 9, 100)
+    counts = rng.poisson(exposure * np.exp(X[:, 0] / 2))
+    peer = linear_model.PoissonRegressor(
+        alpha=0.1 / exposure.mean(), tol=1e-12, solver="newton-cholesky"
+    ).fit(X, counts / exposure, exposure)
+    ours = wp.Regressor(L2(), "poisson", alpha=0.1).fit(X, counts, offset=np.log(exposure))
+    np.testing.assert_allclose(
+        ours.predict(X, np.log(exposure)), exposure * peer.predict(X), rtol=1e-7
+    )
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        ours.predict(X)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "multinomial"])
+def test_separable_classes_have_no_optimum(rng, loss):
+    X = rng.normal(size=(40, 3))
+    with pytest.raises(ValueError, match="no optimum exists"):
+        wp.solve(X, X[:, 0] > 0, L1(), 0, loss=loss)
+    y = np.arange(40) % 2
+    X[:, 1] = (y == 1) & (np.arange(40) < 10)  # separates just a few samples
+    with pytest.raises(ValueError, match="no optimum exists"):
+        wp.solve(X, y, L2(), 0.1, loss=loss, unpenalized=[1])
+    assert wp.solve(X, X[:, 0] > 0, L1(), 1e-6, loss=loss).status == "optimal"
+
+
+def test_counts_that_are_all_zero_in_a_category_have_no_optimum():
+    with pytest.raises(ValueError, match="no optimum exists"):
+        wp.solve([[0], [0], [1], [1]], [2, 3, 0, 0], L1(), 0, loss="poisson")
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge", "multinomial"])
+def test_a_stopped_fit_reports_a_true_gap(rng, loss):
+    X = rng.normal(size=(50, 200))
+    y = random_problems.draw_target(rng, loss, X)
+    with pytest.warns(wp.ConvergenceWarning):
+        fit = wp.solve(X, y, L1(), 1e-3, loss=loss, max_iter=1)
+    excess = fit.objective - wp.solve(X, y, L1(), 1e-3, loss=loss).objective
+    assert fit.status == "max_iter" and 0 < excess <= fit.gap * max(fit.objective, np.log(3))

@@ -1,0 +1,173 @@
+"""Tikhonov, kernels and early stopping against closed forms and scikit-learn."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+
+import wellposed as wp
+
+SHAPES = [(40, 7), (15, 60), (20, 19), (20, 20)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_tikhonov_is_ridge(rng, shape, storage, fit_intercept):
+    X, Y, weights = (
+        rng.normal(1, size=shape),
+        rng.normal(size=(shape[0], 3)),
+        rng.uniform(size=shape[0]),
+    )
+    ours = wp.Tikhonov(0.3, fit_intercept=fit_intercept).fit(storage(X), Y, weights)
+    peer = Ridge(0.3 * weights.sum(), fit_intercept=fit_intercept).fit(X, Y, weights)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-9)
+    np.testing.assert_allclose(ours.predict(X), peer.predict(X), atol=1e-8)
+    assert ours.gap_ < 1e-9
+
+
+@pytest.mark.parametrize("shape", SHAPES[:2])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("order", [None, 0, 2])
+def test_penalty_matrix_and_prior(rng, shape, storage, order):
+    (n, p), X, y = shape, rng.normal(size=shape), rng.normal(size=shape[0])
+    L, prior = (
+        np.diff(np.diag(rng.uniform(1, 2, p) if order == 0 else np.ones(p)), order or 0, axis=0),
+        rng.normal(size=p),
+    )
+    A = X - X.mean(axis=0)
+    expected = np.linalg.solve(A.T @ A / n + 0.2 * L.T @ L, A.T @ y / n + 0.2 * L.T @ L @ prior)
+    model = wp.Tikhonov(0.2, matrix=None if order is None else L, prior=prior).fit(storage(X), y)
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-7)
+    assert model.intercept_ == pytest.approx(np.mean(y - X @ expected), abs=1e-7)
+
+
+def test_alpha_zero_is_least_squares_even_when_ill_conditioned(rng):
+    X, y = np.vander(np.linspace(0, 1, 80), 12)[:, :-1], rng.normal(size=80)
+    A = np.column_stack([X, np.ones(80)])
+    np.testing.assert_allclose(
+        wp.Tikhonov(0).fit(X, y).predict(X), A @ np.linalg.lstsq(A, y)[0], atol=1e-6
+    )
+    X, y = rng.normal(size=(10, 30)), y[:10]
+    np.testing.assert_allclose(
+        wp.Tikhonov(0).fit(X, y).coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ y, atol=1e-10
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", ["plain", "matrix", "kernel"])
+def test_leave_one_out_equals_refitting(rng, shape, weighted, kind):
+    X, n = rng.normal(size=shape), shape[0]
+    y, weights = X[:, 0] + rng.normal(size=n), rng.uniform(0.2, 3, n) if weighted else np.ones(n)
+    model = {
+        "plain": wp.Tikhonov(),
+        "matrix": wp.Tikhonov(matrix=np.diff(np.eye(shape[1]), axis=0)),
+        "kernel": wp.KernelTikhonov(gamma=0.05),
+    }[kind]
+    alphas, expected = [1.0, 1e-2, 1e-6], np.empty((3, n))
+    for place, left in np.ndindex(3, n):
+        rest = np.arange(n) != left
+        expected[place, left] = (
+            model.set_params(alpha=alphas[place])
+            .fit(X[rest], y[rest], weights[rest])
+            .predict(X[[left]])[0]
+        )
+    model.set_params(alpha="loo", alphas=alphas).fit(X, y, weights)
+    np.testing.assert_allclose(
+        model.curve_.errors, np.average((expected - y) ** 2 / 2, 1, weights), rtol=1e-6
+    )
+    np.testing.assert_allclose(model.held_out_, expected[alphas.index(model.alpha_)], atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", SHAPES[:2])
+def test_gcv_follows_its_formula(rng, shape):
+    (n, _), X, y = shape, rng.normal(size=shape), rng.normal(size=shape[0])
+    A = X - X.mean(axis=0)
+    hat = 1 / n + A @ np.linalg.solve(A.T @ A + n * 0.5 * np.eye(shape[1]), A.T)
+    expected = np.mean((y - hat @ y) ** 2) / (1 - np.trace(hat) / n) ** 2
+    assert wp.Tikhonov("gcv", alphas=[0.5]).fit(X, y).curve_.errors[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "polynomial", "linear"])
+def test_kernels_match_scikit_learn(rng, kernel):
+    X, y, new = rng.normal(1, size=(40, 3)), rng.normal(size=40), rng.normal(size=(9, 3))
+    ours = wp.KernelTikhonov(0.01, kernel=kernel, gamma=0.4, fit_intercept=False).fit(X, y)
+    np.testing.assert_allclose(
+        ours.predict(new),
+        KernelRidge(0.4, kernel=kernel, gamma=0.4).fit(X, y).predict(new),
+        atol=1e-9,
+    )
+
+    K, K_new = (
+        pairwise_kernels(each, X, kernel, filter_params=True, gamma=0.4) for each in (X, new)
+    )
+    bordered = np.block([[K + 0.4 * np.eye(40), np.ones((40, 1))], [np.ones(40), 0]])
+    *dual, intercept = np.linalg.solve(bordered, np.r_[y, 0])
+    for model, train, test in (
+        (ours, X, new),
+        (wp.KernelTikhonov(0.01, kernel="precomputed"), K, K_new),
+    ):
+        np.testing.assert_allclose(
+            model.set_params(fit_intercept=True).fit(train, y).predict(test),
+            K_new @ dual + intercept,
+            atol=1e-8,
+        )
+
+
+def test_bad_kernels_are_refused(rng):
+    K, y = rng.normal(size=(9, 9)), np.arange(9.0)
+    for kernel, message in (
+        (K, "symmetric"),
+        (K + K.T + 2 * np.eye(9), "semidefinite"),
+        (K[:, :4], "square"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            wp.KernelTikhonov(kernel="precomputed").fit(kernel, y)
+
+
+def test_nystrom_is_optimal_in_the_span_of_its_centres(rng):
+    X = rng.normal(size=(500, 3))
+    y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=500)
+    model = wp.KernelTikhonov(1e-3, gamma=0.5, n_centres=30).fit(X, y)
+    K = rbf_kernel(X - X.mean(axis=0), model.centres_, gamma=0.5)
+    A = K - K.mean(axis=0)
+    dual = np.linalg.solve(
+        A.T @ A / 500 + 1e-3 * rbf_kernel(model.centres_, gamma=0.5), A.T @ y / 500
+    )
+    np.testing.assert_allclose(model.predict(X), A @ dual + y.mean(), atol=1e-7)
+    assert not model.is_exact_ and model.gap_ < 1e-9
+
+
+def test_gamma_is_tuned_with_alpha(rng):
+    x = rng.uniform(0, 10, (150, 1))
+    assert wp.KernelTikhonov(gamma=[1e-4, 3, 1e4]).fit(x, np.sin(4 * x[:, 0])).gamma_ == 3
+
+
+@pytest.mark.parametrize("kernel", [None, "linear"])
+def test_landweber_is_the_neumann_series(rng, kernel):
+    X, y = rng.normal(size=(30, 8)), rng.normal(size=30)
+    model = wp.EarlyStopping(kernel=kernel, accelerated=False, step=0.2, cv=None, max_iter=17).fit(
+        X, y
+    )
+    A = X - X.mean(axis=0)
+    series = sum(np.linalg.matrix_power(np.eye(8) - 0.2 * A.T @ A / 30, i) for i in range(17))
+    np.testing.assert_allclose(
+        model.predict(X), A @ (0.2 * series @ A.T @ y / 30) + y.mean(), atol=1e-12
+    )
+
+
+def test_early_stopping_returns_the_best_iterate_and_acceleration_gets_there_sooner(rng):
+    X = rng.normal(size=(120, 70)) * np.geomspace(1, 0.02, 70)
+    y, split = X.sum(axis=1) + 0.3 * rng.normal(size=120), [(np.arange(80), np.arange(80, 120))]
+    plain, fast = (wp.EarlyStopping(accelerated=each, cv=split).fit(X, y) for each in (False, True))
+    for model in (plain, fast):
+        assert np.mean((model.predict(X[80:]) - y[80:]) ** 2) / 2 == pytest.approx(
+            model.curve_.errors.min()
+        )
+        assert model.n_iter_ < len(model.curve_.errors) - 1
+    assert fast.n_iter_ < plain.n_iter_ / 3
+    with pytest.warns(wp.ConvergenceWarning, match="max_iter=3"):
+        wp.EarlyStopping(max_iter=3).fit(X, y)

@@ -1,0 +1,61 @@
+"""What a release stored must open in every later one. Never regenerate the files in stored/."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wellposed as wp
+from wellposed.cli import main
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("format-*")))
+def test_stored_results_still_predict_and_report(name, tmp_path):
+    folder = shutil.copytree(STORED / name, tmp_path / "run")
+    assert (
+        main(["predict", str(folder), str(STORED / "table.csv"), f"--out={tmp_path / 'p.csv'}"])
+        == 0
+    )
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "p.csv"), pd.read_csv(folder / "predictions.csv")
+    )
+    assert main(["report", str(folder)]) == 0
+    assert json.loads((folder / "summary.json").read_text())["verdict"] in (
+        folder / "report.html"
+    ).read_text(encoding="utf-8")
+
+
+def header(content):
+    return np.frombuffer(json.dumps(content).encode(), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"header": header({"format": 99, "version": "9.0"})}, "format 99, from wellposed 9.0"),
+        ({"header": header({"format": 1, "model": {"class": "Popen", "state": {}}})}, "Popen"),
+        ({"header": np.array([print], dtype=object)}, "not a model"),
+    ],
+)
+def test_load_runs_nothing_and_refuses_what_it_does_not_know(tmp_path, arrays, message):
+    np.savez(tmp_path / "model.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        wp.load(tmp_path / "model.npz")
+
+
+def test_a_failed_save_keeps_the_old_file(rng, tmp_path):
+    X = rng.normal(size=(9, 2))
+    wp.save(wp.Lasso(0.1).fit(X, X[:, 0]), tmp_path / "model.npz")
+    with pytest.raises(TypeError, match="cannot save a model that holds a function"):
+        wp.save(
+            wp.KernelTikhonov(kernel=lambda A, B: A @ B.T).fit(X, X[:, 0]), tmp_path / "model.npz"
+        )
+    assert (
+        zipfile.is_zipfile(tmp_path / "model.npz") and wp.load(tmp_path / "model.npz").alpha_ == 0.1
+    )
