@@ -110,10 +110,8 @@ def hinge():
     """No intercept, since LinearSVC would penalize its own."""
     for name in ("prostate", "news20"):
         X, y = cases.load(name)
-        X, signs = (
-            X.tocsr() if name == "news20" else np.ascontiguousarray(X),
-            np.where(y > 0, 1, -1),
-        )
+        X = X.tocsr() if name == "news20" else np.ascontiguousarray(X)
+        signs = np.where(y > 0, 1, -1)
         options = {"loss": "hinge", "fit_intercept": False}
 
         def objective(model):
@@ -133,10 +131,8 @@ def nystrom():
     """Run it alone, for a peak memory that is its own."""
     (X, y), (new, truth), start = wave(200_000, 0), wave(5000, 1), time.perf_counter()
     model = wp.KernelTikhonov().fit(X, y)
-    seconds, peak = (
-        time.perf_counter() - start,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
-    )
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     error = np.mean((model.predict(new) - truth) ** 2)
     print(
         f"Nystrom, 200,000 samples, tuned: {seconds:.1f} s, peak {peak:.0f} MB, "

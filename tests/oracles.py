@@ -147,10 +147,8 @@ def cvxpy_fit(
     best = cost.value
 
     def objective(fit):
-        coef.value, intercept.value = (
-            fit.coef.reshape(p, outputs),
-            np.reshape(fit.intercept, (1, outputs)),
-        )
+        coef.value = fit.coef.reshape(p, outputs)
+        intercept.value = np.reshape(fit.intercept, (1, outputs))
         return cost.value
 
     return best, objective

@@ -175,10 +175,8 @@ def test_report_is_redrawn_from_the_folder_alone(run, tmp_path):
 def test_predict_matches_by_name_and_applies_the_log(run, tmp_path):
     table = cohort().drop(columns=["label", "split"])
     reordered = table[["sample", *table.columns[:0:-1]]].assign(extra=1.5)
-    found, scores = (
-        predictions(run, reordered, tmp_path, "--mu=1"),
-        pd.read_csv(run / "samples.csv"),
-    )
+    found = predictions(run, reordered, tmp_path, "--mu=1")
+    scores = pd.read_csv(run / "samples.csv")
     np.testing.assert_allclose(
         found["score"][36:], scores.query("mu == 1 and set == 'test'")["score"]
     )
@@ -378,10 +376,8 @@ def test_fit_then_predict(tmp_path, numeric, options):
         )
         == 0
     )
-    (entry,), found = (
-        summary_of(tmp_path)["lists"],
-        predictions(tmp_path / "run", table.iloc[36:, ::-1], tmp_path),
-    )
+    (entry,) = summary_of(tmp_path)["lists"]
+    found = predictions(tmp_path / "run", table.iloc[36:, ::-1], tmp_path)
     if numeric:
         assert entry["r2"] > 0.7
         assert np.sqrt(

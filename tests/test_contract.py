@@ -106,10 +106,8 @@ def test_sparse_equals_dense(model, data, form):
     X, y = data[0] * (abs(data[0]) > 0.5), data[1]
     stored = sparse.csr_matrix(X)
     if form == "int64":
-        stored.indices, stored.indptr = (
-            stored.indices.astype(np.int64),
-            stored.indptr.astype(np.int64),
-        )
+        stored.indices = stored.indices.astype(np.int64)
+        stored.indptr = stored.indptr.astype(np.int64)
     elif form == "repeated":
         stored = sparse.csr_matrix(
             (stored.data.repeat(2) / 2, stored.indices.repeat(2), 2 * stored.indptr), X.shape

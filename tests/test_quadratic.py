@@ -16,11 +16,9 @@ SHAPES = [(40, 7), (15, 60), (20, 19), (20, 20)]
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_tikhonov_is_ridge(rng, shape, storage, fit_intercept):
-    X, Y, weights = (
-        rng.normal(1, size=shape),
-        rng.normal(size=(shape[0], 3)),
-        rng.uniform(size=shape[0]),
-    )
+    X = rng.normal(1, size=shape)
+    Y = rng.normal(size=(shape[0], 3))
+    weights = rng.uniform(size=shape[0])
     ours = wp.Tikhonov(0.3, fit_intercept=fit_intercept).fit(storage(X), Y, weights)
     peer = Ridge(0.3 * weights.sum(), fit_intercept=fit_intercept).fit(X, Y, weights)
     np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-9)
@@ -33,10 +31,8 @@ def test_tikhonov_is_ridge(rng, shape, storage, fit_intercept):
 @pytest.mark.parametrize("order", [None, 0, 2])
 def test_penalty_matrix_and_prior(rng, shape, storage, order):
     (n, p), X, y = shape, rng.normal(size=shape), rng.normal(size=shape[0])
-    L, prior = (
-        np.diff(np.diag(rng.uniform(1, 2, p) if order == 0 else np.ones(p)), order or 0, axis=0),
-        rng.normal(size=p),
-    )
+    L = np.diff(np.diag(rng.uniform(1, 2, p) if order == 0 else np.ones(p)), order or 0, axis=0)
+    prior = rng.normal(size=p)
     A = X - X.mean(axis=0)
     expected = np.linalg.solve(A.T @ A / n + 0.2 * L.T @ L, A.T @ y / n + 0.2 * L.T @ L @ prior)
     model = wp.Tikhonov(0.2, matrix=None if order is None else L, prior=prior).fit(storage(X), y)

@@ -154,10 +154,8 @@ def as_bounds(bounds: Any, n_features: int) -> tuple[np.ndarray, np.ndarray]:
 
 def as_offset(offset: Any, n_samples: int, outputs: int) -> np.ndarray:
     """Outputs by samples, from a vector or from samples by outputs."""
-    offset, shape = (
-        as_floats(offset, "offset"),
-        (n_samples, outputs) if outputs > 1 else (n_samples,),
-    )
+    offset = as_floats(offset, "offset")
+    shape = (n_samples, outputs) if outputs > 1 else (n_samples,)
     if offset.shape != shape:
         raise ValueError(f"offset has shape {offset.shape}, but must have shape {shape}")
     check_finite(offset, "offset")

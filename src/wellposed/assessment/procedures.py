@@ -42,12 +42,10 @@ class SignatureProcedure(Procedure):
     """All runs share one design, and none copies X."""
 
     def __init__(self, data: Data, settings: Settings) -> None:
-        self.data, self.settings, self.sampling, self.mus = (
-            data,
-            settings,
-            data.sampling,
-            settings.mus,
-        )
+        self.data = data
+        self.settings = settings
+        self.sampling = data.sampling
+        self.mus = settings.mus
         self.y = data.targets[0] if data.sampling.classes is None else data.sampling.classes
         self.n_features = data.design.shape[1]
 
@@ -106,11 +104,9 @@ class EstimatorProcedure(Procedure):
         from sklearn.base import clone
         from sklearn.utils.validation import has_fit_parameter
 
-        model, (_, groups, names), (X, options) = (
-            clone(self.estimator),
-            self.sampling,
-            self._inputs(rows, rows),
-        )
+        model = clone(self.estimator)
+        (_, groups, names) = self.sampling
+        (X, options) = self._inputs(rows, rows)
         seeds = [name for name in model.get_params() if name.rpartition("__")[2] == "random_state"]
         model.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31))))
         if groups is not None and has_fit_parameter(model, "groups"):

@@ -1,5 +1,6 @@
 """A dense array, read in place in its own memory order and precision."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -12,6 +13,13 @@ from wellposed.kernels.blas import add_gram, combine_rows
 from wellposed.kernels.dense import centred_products, column_moments, gather_columns, gather_rows
 
 _GRAM_ROWS = 1024  # rows centred at a time for a Gram matrix
+
+
+def _words(shape: tuple[int, int, int]) -> np.ndarray:
+    """NumPy asks Linux for huge pages from 4 MB on. Faulting in small ones can cost a quarter of
+    a path, so an array not far below that size is rounded up to it."""
+    size = math.prod(shape)
+    return np.empty(size if size < 2**16 else max(size, 2**20), np.int32)[:size].reshape(shape)
 
 
 class Dense(Design):
@@ -49,8 +57,7 @@ class Dense(Design):
             (n, p), (means, variances) = self.shape, self.moments
             lengths = np.sqrt(n * (variances if centre else variances + means**2))
             factors = np.divide(sketch.UNIT, lengths, out=np.zeros(p), where=lengths > 0)
-            pairs = (n + 1) // 2
-            panels = np.empty((-(-p // sketch.PANEL), pairs, sketch.PANEL), np.int32)
+            panels = _words((-(-p // sketch.PANEL), (n + 1) // 2, sketch.PANEL))
             sketch.fill_sketch(self.array, means * centre, factors, self.by_rows, panels)
             self._sketches[centre] = panels, lengths
         return self._sketches[centre]

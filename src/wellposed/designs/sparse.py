@@ -68,11 +68,9 @@ class SparseView(View):
     def _multiplier(
         self, rows: np.ndarray, columns: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray]:
-        entries, scales, means = (
-            self.design.matrix[:, columns][rows],
-            self.scales[columns],
-            self.means[columns],
-        )
+        entries = self.design.matrix[:, columns][rows]
+        scales = self.scales[columns]
+        means = self.means[columns]
         return lambda coefs: (entries @ (coefs / scales).T - coefs / scales @ means).T
 
     def correlate(self, residual: np.ndarray) -> np.ndarray:

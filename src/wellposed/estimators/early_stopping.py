@@ -122,10 +122,8 @@ class EarlyStopping(Numbers, Estimator):
     def _best(
         self, steps: Iterator[np.ndarray], error: Callable[[np.ndarray], float]
     ) -> np.ndarray:
-        patience, most = (
-            checks.as_count(self.patience, "patience", 1),
-            checks.as_count(self.max_iter, "max_iter", 1),
-        )
+        patience = checks.as_count(self.patience, "patience", 1)
+        most = checks.as_count(self.max_iter, "max_iter", 1)
         errors: list[float] = []
         self.n_iter_ = gained = 0
         for count, coef in zip(range(most + 1), steps):
@@ -180,10 +178,8 @@ class EarlyStopping(Numbers, Estimator):
             centre,
         )
         self.centres_, between = self.kernel_.centres(X, rows), self.kernel_.between_rows(X)
-        inside, outside = (
-            between(rows, rows),
-            between(test, rows) if len(test) else np.empty((0, len(rows))),
-        )
+        inside = between(rows, rows)
+        outside = between(test, rows) if len(test) else np.empty((0, len(rows)))
         roots = np.sqrt(training[rows] / training.sum())
         means = roots**2 @ inside * centre
         inside -= means

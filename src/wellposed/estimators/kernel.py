@@ -26,14 +26,10 @@ class KernelModel(Tuned):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """With `kernel="precomputed"`, X is the kernel between the training samples."""
         X = self._read_training(X)
-        task, intercept = (
-            self._task(X, y, sample_weight, groups, Squared()),
-            bool(self.fit_intercept),
-        )
-        count, seed = (
-            self._count(len(task.rows)),
-            int(random_generator(self.random_state).integers(2**32)),
-        )
+        task = self._task(X, y, sample_weight, groups, Squared())
+        intercept = bool(self.fit_intercept)
+        count = self._count(len(task.rows))
+        seed = int(random_generator(self.random_state).integers(2**32))
         kernels = [
             kernel_function(
                 X,
@@ -53,11 +49,9 @@ class KernelModel(Tuned):
         best, alphas, index = self._tune(list(families), closed_form_rule(self.alpha, groups))
         fits = families[best].fit(alphas[index : index + 1])
         rows, (self.dual_coef_,) = families[best].expansion(fits)
-        self.kernel_, self.gamma_, self.centres_ = (
-            kernels[best],
-            kernels[best].gamma,
-            kernels[best].centres(X, rows),
-        )
+        self.kernel_ = kernels[best]
+        self.gamma_ = kernels[best].gamma
+        self.centres_ = kernels[best].centres(X, rows)
         self.intercept_, self.gap_ = self._shaped(fits.effects[0].sum(axis=1)), certified(fits)
         self.is_exact_ = len(rows) == len(task.rows)
         return self

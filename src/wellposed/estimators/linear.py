@@ -109,10 +109,8 @@ class LinearModel(Tuned):
         fits = family.fit(alphas)
         self.path_, self.n_iter_ = fits.as_path(), sum(each.rounds for each in fits.problems)
         fit = self.path_[index]
-        self.coef_, self.intercept_ = (
-            self._shaped(np.atleast_2d(fit.coef.T)),
-            self._shaped(np.atleast_1d(fit.intercept)),
-        )
+        self.coef_ = self._shaped(np.atleast_2d(fit.coef.T))
+        self.intercept_ = self._shaped(np.atleast_1d(fit.intercept))
         self.l1_ratio_, self.relax_, self.gap_ = family.penalty.l1_ratio, family.relax, fit.gap
         self.has_offset_ = offset is not None
         return self

@@ -70,11 +70,9 @@ class TableModel(Completing):
         X = preprocess(self._read_training(X), self.preprocess)
         n, p = X.shape
         view = as_design(X, impute=True).view(np.ones(n), True, False)
-        self.means_, self.deviations_, self.covariates_ = (
-            view.means,
-            view.norms,
-            describe(covariates),
-        )
+        self.means_ = view.means
+        self.deviations_ = view.norms
+        self.covariates_ = describe(covariates)
         encoded = encode(covariates, self.covariates_, n)
         self.covariate_means_ = np.nansum(encoded, axis=0) / np.maximum(
             (~np.isnan(encoded)).sum(axis=0), 1

@@ -77,10 +77,8 @@ class Tikhonov(Numbers, Tuned):
             iterative = Penalized(task, view, statements, L2())
             _, alphas, index = self._tune([iterative], "cv" if self.alpha == "auto" else self.alpha)
             fit = iterative.fit(alphas[index : index + 1]).as_path()[0]
-            coef, intercept = (
-                np.atleast_2d(fit.coef.T) + (0 if prior is None else prior),
-                np.atleast_1d(fit.intercept),
-            )
+            coef = np.atleast_2d(fit.coef.T) + (0 if prior is None else prior)
+            intercept = np.atleast_1d(fit.intercept)
             self.gap_ = fit.gap
         else:
             family = Linear(

@@ -26,11 +26,9 @@ class Tuned(Estimator):
             y, checks.as_sample_weights(sample_weight, n)
         )
         task = Task(targets, weights, loss, sampling._replace(groups=read_groups(groups, n)))
-        return (
-            task
-            if self.scoring is None
-            else replace(task, scorer=self._scorer(X, np.asarray(y), weights))
-        )
+        if self.scoring is None:
+            return task
+        return replace(task, scorer=self._scorer(X, np.asarray(y), weights))
 
     def _scorer(
         self, X: Any, y: np.ndarray, weights: np.ndarray
@@ -68,19 +66,13 @@ class Tuned(Estimator):
         choices, best = [], 0
         for place, family in enumerate(families):
             choices.append(chooser.choose(family))
-            best = (
-                place
-                if choices[place].curve.errors.min() < choices[best].curve.errors.min()
-                else best
-            )
+            if choices[place].curve.errors.min() < choices[best].curve.errors.min():
+                best = place
             for loser in families[:best] + families[best + 1 : place + 1]:
                 loser.release()
         choice, self.rule_ = choices[best], rule
-        self.alpha_, self.curve_, self.curves_ = (
-            choice.alpha,
-            choice.curve,
-            [each.curve for each in choices],
-        )
+        self.alpha_, self.curve_ = choice.alpha, choice.curve
+        self.curves_ = [each.curve for each in choices]
         if choice.held_out is not None:
             self.held_out_ = (
                 choice.held_out[0] if len(choice.held_out) == 1 else choice.held_out

@@ -5,116 +5,15 @@ Cholesky solve minimizes it. Coefficients that reach zero or a bound leave the f
 join it, and the objective falls at every step.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from wellposed.kernels.blas import add_multiple, dot, factor_rows
+from wellposed.kernels.blas import add_multiple, dot
 from wellposed.kernels.cholesky import (
-    delete_row,
     solve_factored,
-    substitute_backward,
-    substitute_forward,
 )
 from wellposed.kernels.compiler import jit
+from wellposed.kernels.face import STALENESS, Face, absorb_l2, extend_factor, remove_member, resume
 from wellposed.kernels.optimality import EPSILON, Terms, face, rounding_noise, violation
-
-_SOUND_PIVOT = 1e-7  # a column's squared distance from the others' span, over its squared length
-_REUSED_ROWS = 200  # from this size on, refining on a stale factor beats making a new one
-_STALENESS = 0.9  # how far above l2 the factor's may be, as a share of it
-_BLOCK_ROWS = 8  # from this many new rows on, LAPACK beats substitution
-
-
-class Face(NamedTuple):
-    """The free coefficients, in the order of their Cholesky factor, which outlives a call."""
-
-    members: np.ndarray
-    signs: np.ndarray
-    slopes: np.ndarray  # minus the gradient of the objective
-    damping: np.ndarray  # what the factored matrix has on its diagonal beyond the Hessian
-    factor: np.ndarray
-    is_free: np.ndarray  # by column of the Gram matrix, like the next
-    declined: np.ndarray
-    state: np.ndarray  # the number of members, and the l2 that `damping` refers to
-
-
-def empty_face(capacity: int, like: Face | None = None) -> Face:
-    """Room for this many columns, with the contents of a smaller face if one is given."""
-    free = Face(
-        np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity), np.empty(capacity),
-        np.empty((capacity, capacity)),
-        np.empty(capacity, bool), np.empty(capacity, bool), np.zeros(2),
-    )  # fmt: skip
-    if like is not None:
-        size = int(like.state[0])
-        free.members[:size], free.damping[:size] = like.members[:size], like.damping[:size]
-        free.factor[:size, :size], free.state[:] = like.factor[:size, :size], like.state
-    return free
-
-
-@jit
-def _load_row(gram: np.ndarray, l2: float, free: Face, i: int) -> None:
-    source, row, members = gram[free.members[i]], free.factor[i], free.members
-    for j in range(i + 1):
-        row[j] = source[np.uint64(members[j])]
-    row[i] += l2
-    free.damping[i] = 0.0
-
-
-@jit
-def _extend_factor(
-    gram: np.ndarray, terms: Terms, l1: float, l2: float, free: Face, start: int, stop: int
-) -> int:
-    """Factor members `start:stop`, and return the size reached.
-
-    A nearly dependent newcomer waits until it is the worst violator. If it is dependent to
-    rounding, it is damped: the next step then runs along the dependency until a coefficient
-    reaches zero. Where that would not lower the penalty, its violation is noise and it stays out.
-    """
-    L, members = free.factor, free.members
-    if stop - start >= _BLOCK_ROWS:
-        for i in range(start, stop):
-            _load_row(gram, l2, free, i)
-        sound = factor_rows(L, start, stop)
-        for i in range(start, stop):
-            sound = sound and L[i, i] ** 2 > _SOUND_PIVOT * gram[members[i], members[i]]
-        if sound:
-            return stop
-    for i in range(start, stop):
-        _load_row(gram, l2, free, i)
-        substitute_forward(L, i, L[i])
-        j, pivot = members[i], L[i, i] - dot(L[i], L[i], i)
-        if pivot <= _SOUND_PIVOT * L[i, i]:
-            if i > start and not free.is_free[j]:
-                return i
-            recipe = np.empty(i)  # this column as a combination of the others
-            for k in range(i):
-                recipe[k] = L[i, k]
-            substitute_backward(L, i, recipe)
-            magnitude, cost = terms.norms[j], terms.weights[j] * free.signs[i]
-            gross = abs(cost)
-            for k in range(i):
-                magnitude += abs(recipe[k]) * terms.norms[members[k]]
-                cost -= recipe[k] * terms.weights[members[k]] * free.signs[k]
-                gross += abs(recipe[k]) * terms.weights[members[k]]
-            floor = 8 * EPSILON * magnitude**2
-            if pivot < floor:
-                if (
-                    not free.is_free[j]
-                    and l1 * (cost * np.sign(free.slopes[i]) + 1e-12 * gross) >= 0
-                ):
-                    return i
-                free.damping[i] = max(floor, -pivot) - pivot
-        L[i, i] = np.sqrt(pivot + free.damping[i])
-    return stop
-
-
-@jit
-def _remove(free: Face, size: int, place: int) -> None:
-    delete_row(free.factor, size, place)
-    for i in range(place, size - 1):
-        free.members[i], free.slopes[i] = free.members[i + 1], free.slopes[i + 1]
-        free.signs[i], free.damping[i] = free.signs[i + 1], free.damping[i + 1]
 
 
 @jit
@@ -172,7 +71,7 @@ def _minimize_on_face(
                 for i in range(size):
                     slopes[i] += gram[j, members[i]] * (coef[j] - edges[a])
             coef[j], free.is_free[j] = edges[a], False
-            _remove(free, size, blocked[a])
+            remove_member(free, size, blocked[a])
             size -= 1
     return size
 
@@ -214,47 +113,53 @@ def _queue_violators(
 
 
 @jit
-def _resume(terms: Terms, coef: np.ndarray, free: Face) -> tuple[int, int]:
-    """Put the last call's face on `coef`. Returns its size, and how much of it is factored."""
-    factored = int(free.state[0])
-    for j in range(len(coef)):
-        free.is_free[j] = coef[j] != 0 and terms.lower[j] < coef[j] < terms.upper[j]
-        free.declined[j] = False  # here: is a member already
-    for i in range(factored - 1, -1, -1):
-        free.declined[free.members[i]] = True
-        if not free.is_free[free.members[i]]:
-            _remove(free, factored, i)
-            factored -= 1
-    size = factored
-    for j in range(len(coef)):
-        if free.is_free[j] and not free.declined[j]:
-            free.members[size] = j
-            size += 1
-    return size, factored
-
-
-@jit
-def _absorb_l2(free: Face, size: int, l2: float) -> bool:
-    """Count a small change in l2 as damping of the present factor. Returns whether that will do."""
-    fall, free.state[1] = free.state[1] - l2, l2
-    close = size >= _REUSED_ROWS
-    for i in range(size):
-        free.damping[i] += fall
-        close &= -l2 / 4 < free.damping[i] < l2 * _STALENESS
-    return close or fall == 0
-
-
-@jit
 def _unsettled(terms: Terms, l1: float, l2: float, noise: float, free: Face, size: int) -> bool:
     """Whether a stale factor has left a slope that further steps will remove."""
     for i in range(size):
         j = free.members[i]
         if (
-            free.damping[i] < l2
+            free.damping[i] < STALENESS * l2
             and abs(free.slopes[i]) > noise * terms.norms[j] + 1e-10 * l1 * terms.weights[j]
         ):
             return True
     return False
+
+
+@jit
+def _refine(
+    terms: Terms, l1: float, l2: float, noise: float, coef: np.ndarray, free: Face, size: int
+) -> None:
+    """Conjugate gradients on the face, with the stale factor as preconditioner, up to any edge.
+
+    The Hessian is the factored matrix less the damping, so its products come for nothing.
+    """
+    slopes, members, fit = free.slopes, free.members, np.inf
+    scaled, direction, factored, curved = (
+        np.empty(size),
+        np.zeros(size),
+        np.zeros(size),
+        np.empty(size),
+    )
+    for _ in range(30):
+        for i in range(size):
+            scaled[i] = slopes[i]
+        solve_factored(free.factor, size, scaled)
+        last, fit = fit, dot(slopes, scaled, size)
+        for i in range(size):
+            direction[i] = scaled[i] + fit / last * direction[i]
+            factored[i] = slopes[i] + fit / last * factored[i]
+            curved[i] = factored[i] - free.damping[i] * direction[i]
+        length = fit / dot(direction, curved, size)
+        for i in range(size):
+            j = members[i]
+            low, high = face(free.signs[i], l1 * terms.weights[j], terms.lower[j], terms.upper[j])
+            if not (0 < length < 10 and low < coef[j] + length * direction[i] < high):
+                return
+        for i in range(size):
+            coef[members[i]] += length * direction[i]
+            slopes[i] -= length * curved[i]
+        if not _unsettled(terms, l1, l2, noise, free, size):
+            return
 
 
 @jit
@@ -301,7 +206,7 @@ def solve_on_gram(
     coefs, coef, correlations = np.empty((len(l1s), m)), np.empty(m), np.empty(m)
     for j in range(m):
         coef[j], correlations[j] = start[j], start_correlations[j]
-    size, factored = _resume(terms, coef, free)
+    size, factored = resume(terms, coef, free)
 
     for t in range(len(l1s)):
         l1, l2 = l1s[t], l2s[t]
@@ -310,24 +215,24 @@ def solve_on_gram(
             free.signs[i] = np.sign(coef[j]) if coef[j] != 0 else free.signs[i]
             free.slopes[i] = correlations[j] - l2 * coef[j] - l1 * terms.weights[j] * free.signs[i]
         factored = size if t else factored
-        _extend_factor(gram, terms, l1, l2, free, factored * _absorb_l2(free, factored, l2), size)
+        extend_factor(gram, terms, l1, l2, free, factored * absorb_l2(free, factored, l2), size)
         for j in range(m):
             free.declined[j] = False
         noise, refining = 0.0, False
         for iteration in range(max_iter):
-            size = _minimize_on_face(gram, terms, l1, l2, coef, free, size)
-            last = iteration == max_iter - 1
-            if refining and not last and _unsettled(terms, l1, l2, noise, free, size):
-                continue
+            if refining:
+                _refine(terms, l1, l2, noise, coef, free, size)
+            if not refining or _unsettled(terms, l1, l2, noise, free, size):
+                size = _minimize_on_face(gram, terms, l1, l2, coef, free, size)
             _update_correlations(gram, free, size, start, start_correlations, coef, correlations)
-            if last:
+            if iteration == max_iter - 1:
                 break
             noise = rounding_noise(coef, terms.norms, target_norm) / 2
             count = _queue_violators(terms, l1, l2, coef, correlations, noise, free, size)
             refining = count == 0
             if refining and not _unsettled(terms, l1, l2, noise, free, size):
                 break
-            grown = _extend_factor(gram, terms, l1, l2, free, size, size + count)
+            grown = extend_factor(gram, terms, l1, l2, free, size, size + count)
             if count and grown == size:
                 free.declined[members[size]] = True
             for i in range(size, grown):

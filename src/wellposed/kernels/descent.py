@@ -119,12 +119,10 @@ def _conjugate_gradients(
 ) -> int:
     """Descend on the face of `members`, perhaps past its edges. Returns the number of steps."""
     size, n = len(members), len(residual)
-    slopes, scaled, direction, curved = (
-        np.empty(size),
-        np.empty(size),
-        np.zeros(size),
-        np.empty(size),
-    )
+    slopes = np.empty(size)
+    scaled = np.empty(size)
+    direction = np.zeros(size)
+    curved = np.empty(size)
     point, lows, highs, diagonal = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     mean, image = -dot(X.offsets, coef, len(coef)), np.empty(n)
     for i in range(size):

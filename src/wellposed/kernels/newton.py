@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wellposed.kernels.active_set import Face
 from wellposed.kernels.blocks import add_column, column_dot
 from wellposed.kernels.compiler import jit
+from wellposed.kernels.face import Face
 from wellposed.kernels.losses import HINGE, HUBER, SQUARED, SQUARED_HINGE, Targets, evaluate
 from wellposed.kernels.newton_steps import Block, direct_step, iterative_step, local_hessian
 from wellposed.kernels.optimality import EPSILON, Terms, face, penalty_parts, violation

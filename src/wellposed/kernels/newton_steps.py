@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wellposed.kernels.active_set import Face, solve_on_gram
+from wellposed.kernels.active_set import solve_on_gram
 from wellposed.kernels.blas import add_multiple, dot
 from wellposed.kernels.blocks import add_column, column_curvature, column_dot, loss_hessian
 from wellposed.kernels.compiler import jit
+from wellposed.kernels.face import Face
 from wellposed.kernels.optimality import Terms, face
 
 
@@ -49,12 +50,10 @@ def direct_step(
     start, slopes, least = np.empty(size), np.empty(size), np.inf
     for a, j in enumerate(members):
         local.norms[a], local.weights[a] = np.sqrt(hessian[a, a]), terms.weights[j]
-        local.lower[a], local.upper[a], start[a], slopes[a] = (
-            terms.lower[j],
-            terms.upper[j],
-            goal[j],
-            pulls[j],
-        )
+        local.lower[a] = terms.lower[j]
+        local.upper[a] = terms.upper[j]
+        start[a] = goal[j]
+        slopes[a] = pulls[j]
         least = min(least, terms.norms[j] / local.norms[a])
     # The caller tests its own tolerance, so the solver is told of no more noise than that.
     solved = solve_on_gram(

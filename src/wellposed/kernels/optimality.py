@@ -124,12 +124,10 @@ def _ridge_gap(
     """The gap at the residual itself, which an L2 term makes feasible."""
     gap = 0.0
     for j in range(len(coef)):
-        b, g, threshold, ridge = (
-            coef[j],
-            correlations[j],
-            l1 * terms.weights[j],
-            l2 * terms.ridges[j],
-        )
+        b = coef[j]
+        g = correlations[j]
+        threshold = l1 * terms.weights[j]
+        ridge = l2 * terms.ridges[j]
         if ridge > 0:
             best = shrink(g, threshold, ridge, terms.lower[j], terms.upper[j])
             gap += max(

@@ -59,11 +59,9 @@ def new_preconditioner(
     places, size = _heaviest_rows(
         X, norms, members, min(int(2 * np.sqrt(entries)), 2500) * thorough
     )
-    starts, rows, values = (
-        np.zeros(m + 1, np.uint64),
-        np.empty(entries, np.uint32),
-        np.empty(entries),
-    )
+    starts = np.zeros(m + 1, np.uint64)
+    rows = np.empty(entries, np.uint32)
+    values = np.empty(entries)
     inverse, factor, end = np.empty(m), np.zeros((size, size)), 0
     for j in range(m):
         start, rest = end, norms[j] ** 2

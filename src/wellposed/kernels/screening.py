@@ -78,11 +78,9 @@ def screen(
     """
     up, down = gains
     suspects = _suspects(cosines, error, levels, gains, inside)
-    doubtful, listed, doubts = (
-        np.empty(len(suspects), np.int64),
-        np.zeros(len(suspects), np.bool_),
-        0,
-    )
+    doubtful = np.empty(len(suspects), np.int64)
+    listed = np.zeros(len(suspects), np.bool_)
+    doubts = 0
     violators, excess, count = np.empty(len(suspects), np.int64), np.empty(len(suspects)), 0
     for t in range(len(levels)):
         row, level, earlier = cosines[t], levels[t], doubts

@@ -182,10 +182,8 @@ class Figures:
         )
         layout: Any = figure.get_layout_engine()
         layout.set(h_pad=0.01, w_pad=0.01, hspace=0, wspace=0)
-        rows, columns = (
-            _cluster(values, panels["l"], "left"),
-            _cluster(values.T, panels["t"], "top"),
-        )
+        rows = _cluster(values, panels["l"], "left")
+        columns = _cluster(values.T, panels["t"], "top")
         cells: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest", "origin": "lower"}
         image = panels["m"].imshow(
             values[np.ix_(rows, columns)], cmap="RdBu_r", vmin=-2.5, vmax=2.5, **cells

@@ -35,10 +35,8 @@ def plot_path(fitted: Any, ax: Axes | None = None) -> Axes:
         )
     sizes, p = abs(path.coefs).max(axis=0).toarray().ravel(), len(path[0].coef)
     shown = np.argsort(-sizes, kind="stable")[: min(_MOST_LINES, np.count_nonzero(sizes))]
-    names, order = (
-        getattr(fitted, "feature_names_in_", [f"x{j}" for j in range(p)]),
-        np.argsort(path.alphas),
-    )
+    names = getattr(fitted, "feature_names_in_", [f"x{j}" for j in range(p)])
+    order = np.argsort(path.alphas)
     ax, lines = ax or _new_axes(), path.coefs[:, shown].toarray()[order].T
     draw_path(
         ax,

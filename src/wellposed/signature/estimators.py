@@ -72,10 +72,8 @@ class Signature(SelectorMixin, Completing):
     def settings(self) -> Settings:
         """The parameters of both stages, checked."""
         taus = None if self.tau is None else np.unique(checks.as_grid(self.tau, "tau"))[::-1]
-        mus, ridges = (
-            np.unique(checks.as_grid(self.mus, "mus")),
-            checks.as_grid(self.ridge, "ridge"),
-        )
+        mus = np.unique(checks.as_grid(self.mus, "mus"))
+        ridges = checks.as_grid(self.ridge, "ridge")
         checks.reject(ridges == 0, ridges, "ridge", "positive")
         _place_of(self.default_mu, mus)
         return Settings(taus, mus, np.unique(ridges), self.cv, bool(self.strict))
@@ -123,16 +121,12 @@ class Signature(SelectorMixin, Completing):
         training, columns, supports = selection.training, selection.columns, selection.supports
         view = training.view
         self.tau_, self.tau_max_, self.ridge_ = selection.tau, training.tau_max, selection.ridge
-        self.curve_, self.means_, self.deviations_ = (
-            selection.curve,
-            view.means,
-            view.norms * view.scales,
-        )
+        self.curve_ = selection.curve
+        self.means_ = view.means
+        self.deviations_ = view.norms * view.scales
         self.covariate_means_ = view.covariate_means if isinstance(view, Adjusted) else np.empty(0)
-        coefs, effects = (
-            selection.coefs / view.scales[columns],
-            training.effects(columns, selection.coefs),
-        )
+        coefs = selection.coefs / view.scales[columns]
+        effects = training.effects(columns, selection.coefs)
         intercepts = (
             training.target_means - coefs @ view.means[columns] - effects @ self.covariate_means_
         )

@@ -5,10 +5,11 @@ from abc import abstractmethod
 import numpy as np
 
 from wellposed.designs.sparse import SparseView, kernel_columns
-from wellposed.kernels.active_set import empty_face, solve_on_gram, store_products
+from wellposed.kernels.active_set import solve_on_gram, store_products
 from wellposed.kernels.blas import combine_rows, inner_products
 from wellposed.kernels.descent import solve_sparse
 from wellposed.kernels.dual_newton import solve_dual
+from wellposed.kernels.face import empty_face
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, square_losses
 from wellposed.solvers.working_set import Attempt, WorkingSet
@@ -27,10 +28,8 @@ class LeastSquaresSet(WorkingSet):
 
     def begin(self, start: Point) -> None:
         super().begin(start)
-        self.intercepts, self.residual = (
-            self.problem.null.intercepts,
-            self.residuals(self.coef[None])[0],
-        )
+        self.intercepts = self.problem.null.intercepts
+        self.residual = self.residuals(self.coef[None])[0]
 
     def attempt(self, l1s: np.ndarray, l2s: np.ndarray, retry: bool) -> Attempt:
         coefs = self._solve(l1s, l2s, retry)
@@ -63,11 +62,11 @@ class LeastSquaresSet(WorkingSet):
             self._gram[: len(old), : len(old)] = old
             self._face = empty_face(len(self._gram), self._face)
         known = np.concatenate([self._known, np.full(m - len(self._known), -1)])
-        if len(places := (known != self.variables).nonzero()[0]):
-            store_products(self._gram, places, self._products(places))
-            self._known = self.variables.copy()
+        places = (known != self.variables).nonzero()[0]
+        products, self._known = self._products(places), self.variables.copy()
+        store_products(self._gram, places, products[:-1])
         return solve_on_gram(
-            self._gram, self._face, self.terms, self.coef, self.correlate(self.residual[None])[0],
+            self._gram, self._face, self.terms, self.coef, products[-1],
             l1s, l2s, np.sqrt(2 * problem.null.loss), problem.max_iter,
         )  # fmt: skip
 
@@ -86,7 +85,7 @@ class LeastSquaresSet(WorkingSet):
 
     @abstractmethod
     def _products(self, places: np.ndarray) -> np.ndarray:
-        """These rows of the Gram matrix."""
+        """These rows of the Gram matrix, and then the correlations of the present residual."""
 
     @abstractmethod
     def _gram_is_slower(self, l2s: np.ndarray) -> bool: ...
@@ -114,7 +113,7 @@ class DenseSet(LeastSquaresSet):
         return inner_products(residuals, self._values)
 
     def _products(self, places: np.ndarray) -> np.ndarray:
-        return self.correlate(self._values[places])
+        return self.correlate(np.concatenate([self._values[places], self.residual[None]]))
 
     def _gram_is_slower(self, l2s: np.ndarray) -> bool:
         support = np.count_nonzero(self.coef) or len(self.coef) // 2
@@ -133,10 +132,8 @@ class SparseSet(LeastSquaresSet):
         self._load(self.variables)
 
     def _load(self, places: np.ndarray) -> None:
-        self._stored, self._offsets = (
-            self.view.stored[:, self.variables],
-            self.view.offsets[self.variables],
-        )
+        self._stored = self.view.stored[:, self.variables]
+        self._offsets = self.view.offsets[self.variables]
 
     def residuals(self, coefs: np.ndarray) -> np.ndarray:
         centring = np.outer(coefs @ self._offsets, self.view.root_weights)
@@ -148,7 +145,8 @@ class SparseSet(LeastSquaresSet):
 
     def _products(self, places: np.ndarray) -> np.ndarray:
         products = (self._stored[:, places].T @ self._stored).toarray(order="C")
-        return products - np.outer(self._offsets[places], self._offsets)
+        products -= np.outer(self._offsets[places], self._offsets)
+        return np.concatenate([products, self.correlate(self.residual[None])])
 
     def _gram_is_slower(self, l2s: np.ndarray) -> bool:
         return len(self.variables) > _LARGEST_SPARSE_GRAM

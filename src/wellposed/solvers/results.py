@@ -80,10 +80,8 @@ def as_path(problems: list[Problem], alphas: np.ndarray, paths: list[list[Point]
 def _in_user_units(problem: Problem, points: list[Point]) -> tuple[sparse.csr_array, np.ndarray]:
     view, count, width = problem.view, len(points), problem.outputs
     variables = np.concatenate([point.variables for point in points])
-    scaled, sizes = (
-        np.concatenate([point.values for point in points]),
-        [len(point.values) for point in points],
-    )
+    scaled = np.concatenate([point.values for point in points])
+    sizes = [len(point.values) for point in points]
     outputs, columns = np.divmod(variables, view.shape[1]) if width > 1 else (0, variables)
     values = scaled / view.scales[columns]
     for side, scaled_side in zip(problem.statement.bounds or (), problem.terms[2:4]):

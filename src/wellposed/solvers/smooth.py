@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from wellposed.designs.sparse import SparseView, kernel_columns
-from wellposed.kernels.active_set import Face, empty_face
+from wellposed.kernels.face import Face, empty_face
 from wellposed.kernels.newton import Samples, Solved, solve_smooth
 from wellposed.kernels.newton_steps import Block
 from wellposed.kernels.optimality import Losses, Terms, certify, penalty_parts
@@ -95,11 +95,9 @@ class _Newton:
     ) -> tuple[Solved, float]:
         """The method of multipliers: each round smooths the hinge about the last dual point."""
         samples, tol, stiffness = self.samples, self.problem.tol, _FIRST_STIFFNESS
-        signs, multipliers, roots = (
-            samples.targets.y,
-            samples.targets.multipliers,
-            samples.root_weights,
-        )
+        signs = samples.targets.y
+        multipliers = samples.targets.multipliers
+        roots = samples.root_weights
         accuracy, penalties = 1e-2, (np.array([l1]), np.array([l2]))
         for _ in range(min(max_iter, 200)):
             smoothed = samples._replace(targets=samples.targets._replace(parameter=stiffness))
@@ -115,10 +113,8 @@ class _Newton:
             )
             if mismatch <= tol / 10 * unit and accuracy <= tol:
                 break
-            accuracy, stiffness = (
-                max(min(accuracy, mismatch / unit), tol),
-                min(5 * stiffness, _LAST_STIFFNESS),
-            )
+            accuracy = max(min(accuracy, mismatch / unit), tol)
+            stiffness = min(5 * stiffness, _LAST_STIFFNESS)
         return solved, mismatch
 
 

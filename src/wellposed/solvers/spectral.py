@@ -103,15 +103,11 @@ class Spectrum(ABC):
                 flat = (missed[:, None] * self.projections).reshape(
                     len(alphas) * len(self.target), -1
                 )
-                residuals, rooms = (
-                    (flat @ U.T).reshape(len(alphas), len(self.target), -1),
-                    missed @ squares.T,
-                )
+                residuals = (flat @ U.T).reshape(len(alphas), len(self.target), -1)
+                rooms = missed @ squares.T
             else:
-                residuals, rooms = (
-                    np.empty_like(errors[:, :, band]),
-                    np.empty((len(alphas), len(U))),
-                )
+                residuals = np.empty_like(errors[:, :, band])
+                rooms = np.empty((len(alphas), len(U)))
                 for place, alpha in enumerate(alphas):
                     missed = np.add.outer(alpha * remaining, self.values)
                     np.divide(alpha * remaining[:, None], missed, out=missed)
@@ -133,10 +129,8 @@ class Primal(Spectrum):
     ) -> None:
         super().__init__(features, *data)
         gram, moments = np.zeros((width, width)), np.zeros((len(self.target), width))
-        self._along, self._absorbed = (
-            np.zeros((self.basis.shape[1], width)),
-            np.zeros((width, self._inverse.shape[1])),
-        )
+        self._along = np.zeros((self.basis.shape[1], width))
+        self._absorbed = np.zeros((width, self._inverse.shape[1]))
         for band, block in self._blocks(width):
             gram += block.T @ block
             moments += self.target[:, band] @ block
@@ -159,11 +153,9 @@ class Primal(Spectrum):
             R = linalg.qr(stacked, mode="r", overwrite_a=True)[0][: R.shape[1]]
         left, singular, right = np.linalg.svd(R[:, :width], full_matrices=False)
         kept = singular > 100 * EPSILON * np.sqrt(top)
-        self.values, self._vectors, self.projections = (
-            singular[kept] ** 2,
-            right[kept].T,
-            R[:, width:].T @ left[:, kept],
-        )
+        self.values = singular[kept] ** 2
+        self._vectors = right[kept].T
+        self.projections = R[:, width:].T @ left[:, kept]
 
     def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
         directions = self._vectors / np.sqrt(self.values)
@@ -211,10 +203,8 @@ class Dual(Spectrum):
         )
         if q < n and values[q] < -1e-5 * top:
             raise ValueError("the kernel is not positive semidefinite")
-        self.values, self._vectors = (
-            np.where(values > 20 * EPSILON * top, values, 0.0)[q:],
-            vectors[:, q:],
-        )
+        self.values = np.where(values > 20 * EPSILON * top, values, 0.0)[q:]
+        self._vectors = vectors[:, q:]
         self.projections = self.target @ self._vectors
 
     def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:

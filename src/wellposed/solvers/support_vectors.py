@@ -37,10 +37,8 @@ def solve_support_vectors(problem: Problem, view: SparseView, l2s: np.ndarray) -
         upper, ridge = (np.full(n, np.inf), l2 / 2) if is_squared else (roots / l2, 0.0)
         alone = np.maximum(margins, 0) / ridge if is_squared else upper * (margins > 0)
         duals, accuracy = np.where(norms > 0, np.minimum(duals, upper), alone), 1e-2
-        terms, strengths = (
-            Terms(norms, margins, np.zeros(n), upper, np.ones(n)),
-            (-np.ones(1), np.full(1, ridge)),
-        )
+        terms = Terms(norms, margins, np.zeros(n), upper, np.ones(n))
+        strengths = (-np.ones(1), np.full(1, ridge))
         for _ in range(min(_ROUNDS, problem.max_iter)):
             target[-1] = -intercept / reach if reach else 0.0
             (duals,) = solve_sparse(

@@ -3,8 +3,9 @@
 import numpy as np
 
 from wellposed.designs.dense import DenseView
-from wellposed.kernels.active_set import empty_face, solve_on_gram
+from wellposed.kernels.active_set import solve_on_gram
 from wellposed.kernels.blas import combine_rows
+from wellposed.kernels.face import empty_face
 from wellposed.kernels.optimality import EPSILON
 from wellposed.solvers.points import Point, leading, points_of
 from wellposed.solvers.problem import Problem, square_losses

@@ -27,11 +27,9 @@ class WorkingSet(ABC):
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.residual, self.intercepts = (
-            problem,
-            problem.null.residual,
-            problem.null.intercepts,
-        )
+        self.problem = problem
+        self.residual = problem.null.residual
+        self.intercepts = problem.null.intercepts
         self.variables, self.coef = np.empty(0, np.int64), np.empty(0)
         self.terms = problem.terms_of(self.variables)
         self.inside = np.zeros(len(problem.terms.norms), bool)

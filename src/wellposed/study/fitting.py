@@ -95,11 +95,9 @@ class FitStudy(Study):
         }
 
     def _own_details(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Sheet]]:
-        model, frequency, null = (
-            self.model,
-            self.assessment.frequency,
-            self.assessment.null_frequency,
-        )
+        model = self.model
+        frequency = self.assessment.frequency
+        null = self.assessment.null_frequency
         curve, features = getattr(model.estimator_, "curve_", None), []
         if frequency is not None:
             coefs, used = np.atleast_2d(model.coef_), model.used_columns()

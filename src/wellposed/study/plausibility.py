@@ -42,10 +42,8 @@ def check_transformable(X: NamedMatrix, samples: list[str], rule: str | None) ->
 
 def check_not_given_away(cohort: Cohort) -> None:
     """Refuse a feature that is the class under another name, unless chance could explain it."""
-    X, (_, first, classes) = (
-        cohort.X.values,
-        np.unique(cohort.y, return_index=True, return_inverse=True),
-    )
+    X = cohort.X.values
+    (_, first, classes) = np.unique(cohort.y, return_index=True, return_inverse=True)
     counts = np.bincount(classes)
     log_chance = counts @ np.log(counts / counts.sum()) + np.log(X.shape[1])
     if not cohort.has_classes or sparse.issparse(X) or log_chance > -12 or counts.min() < 3:

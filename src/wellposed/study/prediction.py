@@ -76,10 +76,8 @@ def _read(data: Path, model: Any, reading: dict[str, Any]) -> Table:
 
 def _check_used(table: Table, values: Any, model: Any, columns: np.ndarray) -> list[str]:
     """Gaps take the training means, but a sample with nothing else is an error."""
-    used, extra = (
-        model.feature_names_in_[columns],
-        set(table.features) - set(model.feature_names_in_),
-    )
+    used = model.feature_names_in_[columns]
+    extra = set(table.features) - set(model.feature_names_in_)
     if repeated := [name for name in used if f"{name}#2" in extra]:
         raise ValueError(
             f"the table has these features of the model twice: {checks.some(repeated)}"

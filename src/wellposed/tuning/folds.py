@@ -33,10 +33,8 @@ class Sampling(NamedTuple):
             count, owner = int(units.max()) + 1, "the data have"
         else:
             counts = self._membership(rows, units).sum(axis=0)
-            count, owner = (
-                int(counts.min()),
-                f"class {str(self.class_names[counts.argmin()])!r} has",
-            )
+            count = int(counts.min())
+            owner = f"class {str(self.class_names[counts.argmin()])!r} has"
         return count, f"{owner} only {count} {noun}{'s' * (count != 1)}"
 
     def _membership(self, rows: np.ndarray, units: np.ndarray) -> np.ndarray:

@@ -104,11 +104,9 @@ class Linear(Quadratic):
             self._inverse, self._null = right[:rank].T / values[:rank], right[rank:].T
 
     def _decompose(self, train: np.ndarray | None) -> tuple[Spectrum, Features, Features | None]:
-        view, inverse, prior = (
-            self.view if train is None else self.view.only(train),
-            self._inverse,
-            self.prior,
-        )
+        view = self.view if train is None else self.view.only(train)
+        inverse = self._inverse
+        prior = self.prior
 
         def standard(rows: np.ndarray) -> np.ndarray:
             is_run = len(rows) and (np.diff(rows) == 1).all()  # a slice saves a copy

@@ -48,7 +48,7 @@ class Chooser:
     def choose(self, family: Family) -> Choice:
         rule, task = self.rule, family.task
         grid, floor = family.grid() if self.alphas is None else (self.alphas, np.inf)
-        if rule == "loo" and family.has_quick_leave_one_out and task.sampling.groups is None:
+        if rule == "loo" and _is_quick(family):
             return _leave_one_out(family, grid)
         if rule in ("cv", "cv-1se", "loo"):
             return self._cross_validate(family, grid, floor)
@@ -84,15 +84,8 @@ class Chooser:
         if 2 * (family.n_features + 1) <= len(family.task.rows):
             alphas = np.zeros(1)
         else:
-            pilot = Chooser(
-                "loo"
-                if family.has_quick_leave_one_out and family.task.sampling.groups is None
-                else "cv",
-                None,
-                self.cv,
-                self.rng,
-                None,
-            ).choose(family)
+            rule = "loo" if _is_quick(family) else "cv"
+            pilot = Chooser(rule, None, self.cv, self.rng, None).choose(family)
             alphas = pilot.curve.grid[: pilot.index + 1]
         fit = criteria.statistics(family, alphas)
         last = max(np.flatnonzero(fit.dof <= fit.n / 2), default=0)
@@ -130,6 +123,11 @@ class Chooser:
         counts = np.bincount(rows, minlength=n)
         sums = np.array([np.bincount(rows, output, n) for output in np.hstack(parts)])
         return Choice(curve, index, np.where(counts > 0, sums / np.maximum(counts, 1), np.nan))
+
+
+def _is_quick(family: Family) -> bool:
+    """Whether leave-one-out has a closed form."""
+    return family.has_quick_leave_one_out and family.task.sampling.groups is None
 
 
 def _each_left_out(family: Family) -> list[Fold]:
