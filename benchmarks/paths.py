@@ -14,14 +14,7 @@ import numpy as np
 import peers
 
 TIGHT_GAP = 1e-6
-# For each peer: its default tolerance, and the power of the tolerance that its gap follows.
-TOLERANCES = {
-    "glmnet": (1e-7, 0.5),
-    "adelie": (1e-7, 0.5),
-    "scikit-learn": (1e-4, 1),
-    "celer": (1e-6, 1),
-    "skglm": (1e-4, 1),
-}
+TOLERANCES = {"glmnet": 1e-7, "adelie": 1e-7, "scikit-learn": 1e-4, "celer": 1e-6, "skglm": 1e-4}
 ABLE = {
     "squared": list(TOLERANCES),
     "cv": ["glmnet"],
@@ -76,12 +69,10 @@ class Comparison:
         """The least time to the tight gap; a lower bound if the fastest run was cut off."""
         best = np.inf
         for peer, (seconds, gap) in sorted(defaults.items(), key=lambda item: item[1]):
-            tol, power = TOLERANCES[peer]
+            tol = TOLERANCES[peer]  # its default
             while gap > TIGHT_GAP and seconds < best and tol > 1e-22:
-                decades = np.floor(
-                    np.log10(min(gap, 1) / TIGHT_GAP) * (1 / power if gap > 1e-3 else 1)
-                )
-                tol /= 10 ** max(decades - (gap > 1e-3), 1)
+                # A gap falls no faster than the tolerance, so this never skips one that would do.
+                tol /= 10 ** max(np.floor(np.log10(min(gap, 1) / TIGHT_GAP)), 1)
                 seconds, gap = self.measure(peer, tol)
             best = min(best, seconds)
         return best
