@@ -256,7 +256,7 @@ def test_a_result_is_replaced_only_on_request_and_only_whole(run, tmp_path, monk
     (tmp_path / "run" / "figures" / "mine.txt").write_text("keep")
     assert select(tmp_path, cohort()) == 1
     with monkeypatch.context() as patch:
-        patch.setattr(page, "write_report", lambda folder: signal.raise_signal(signal.SIGINT))
+        patch.setattr(page, "write_report", lambda folder: signal.raise_signal(signal.SIGTERM))
         assert select(tmp_path, cohort(), "--overwrite") == 130
     assert summary_of(tmp_path) == summary_of(run.parent)
     assert select(tmp_path, cohort(), "--overwrite") == 0

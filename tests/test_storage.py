@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import ShuffleSplit
 
 import wellposed as wp
 from wellposed.cli import main
@@ -59,3 +60,10 @@ def test_a_failed_save_keeps_the_old_file(rng, tmp_path):
     assert (
         zipfile.is_zipfile(tmp_path / "model.npz") and wp.load(tmp_path / "model.npz").alpha_ == 0.1
     )
+
+
+def test_a_loaded_model_refits_with_its_splitter(rng, tmp_path):
+    X = rng.normal(size=(30, 4))
+    model = wp.Lasso(cv=ShuffleSplit(2, random_state=0)).fit(X, X[:, 0] + rng.normal(size=30))
+    wp.save(model, tmp_path / "model.npz")
+    assert wp.load(tmp_path / "model.npz").fit(X, X[:, 1]).alpha_ == model.fit(X, X[:, 1]).alpha_

@@ -125,6 +125,6 @@ def closed_form_rule(alpha: Any, groups: Any) -> Any:
 
 def certified(fits: QuadraticFits) -> float:
     """The gap of a single fit, with a warning if it is too wide."""
-    gap = fits.spectrum.gap(fits.coefs[0], fits.alphas[0])
+    gap = float(fits.spectrum.gap(fits.coefs[0], fits.alphas[0]))
     warn_of_gaps([gap], TOL, "The data are too ill-conditioned for so small an alpha.")
     return gap

@@ -109,7 +109,13 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return {"type": value.__name__}  # inside a repeated splitter
     if _storable_classes().get(type(value).__name__) is not type(value):
         raise TypeError(f"cannot save a model that holds a {type(value).__name__}")
-    state = {name: _encode(item, arrays) for name, item in vars(value).items() if name[0] != "_"}
+    # Private state is scikit-learn's wiring, apart from numbers such as a splitter's default size.
+    kept = {
+        name: item
+        for name, item in vars(value).items()
+        if name[0] != "_" or isinstance(item, float)
+    }
+    state = {name: _encode(item, arrays) for name, item in kept.items()}
     return {"class": type(value).__name__, "state": state}
 
 

@@ -11,6 +11,7 @@ for (const box of document.querySelectorAll("input[data-table]")) {
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 for (const heading of document.querySelectorAll(".sortable th")) {
+  heading.addEventListener("keydown", (event) => event.key === "Enter" && heading.click());
   heading.addEventListener("click", () => {
     const body = heading.closest("table").tBodies[0];
     const sign = heading.ariaSort === "ascending" ? -1 : 1;
