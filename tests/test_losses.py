@@ -59,8 +59,8 @@ def test_grid_starts_at_the_empty_model(rng, loss):
 def test_logistic_regression_translates(rng, classes):
     X, y = rng.normal(size=(90, 8)), np.arange(90) % classes
     X[:, 0] += y
-    peer = linear_model.LogisticRegression(C=2, tol=1e-12, solver="newton-cg").fit(X, y)
-    ours = wp.Classifier(L2(), alpha=1 / (2 * 90)).fit(X, y)
+    peer = linear_model.LogisticRegression(tol=1e-12, solver="newton-cg").fit(X, y)
+    ours = wp.Classifier(L2(), alpha=1 / 90).fit(X, y)
     np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-7)
     np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-7)
 

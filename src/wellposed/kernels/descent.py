@@ -12,7 +12,7 @@ from wellposed.kernels.optimality import Terms, face, rounding_noise, shrink, vi
 from wellposed.kernels.preconditioner import Preconditioner, new_preconditioner, precondition
 from wellposed.kernels.sparse import SparseColumns, add_stored, stored_dot
 
-_SWEEPS = 12  # while the signs are far from settled
+_SWEEPS, _DUAL_SWEEPS = 12, 4  # while the signs are far from settled; a dual has a negative l1
 _OVERSHOOT = 10.0  # stop once the face is this much more wrong than the solution on it
 _REDUCTION = 1e-3  # of the gradient, before the signs are checked again
 _MISFITS = 0.003  # the share of the face that may change before the preconditioner is remade
@@ -196,7 +196,8 @@ def solve_sparse(
             worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
             if worst <= 1:
                 break
-            for _ in range(_SWEEPS if worst * tol > 1e-3 else 1):
+            sweeps = _DUAL_SWEEPS if l1 < 0 else _SWEEPS
+            for _ in range(sweeps if worst * tol > 1e-3 else 1):
                 worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
             members, misfits = _free_columns(terms, coef), 0
             for j in range(m):

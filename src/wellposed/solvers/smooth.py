@@ -168,9 +168,8 @@ def check_attained(problem: Problem, point: Point, l1: float, l2: float) -> None
         [point._replace(variables=point.variables[free], values=point.values[free])], view.shape[1]
     )[0]
     units = view.gather(columns) / view.root_weights / view.norms[columns, None]
-    matrix = sparse.block_diag(
-        [np.vstack([units, np.full(view.shape[0], 1.0 * view.centre)]).T] * problem.outputs
-    )
+    block = sparse.csr_array(np.vstack([units, np.full(view.shape[0], 1.0 * view.centre)]).T)
+    matrix = sparse.block_diag([block] * problem.outputs)
     sides = [
         (0 if terms.lower[j] > -np.inf else -1, 0 if terms.upper[j] < np.inf else 1)
         for j in columns
