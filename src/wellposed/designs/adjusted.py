@@ -14,6 +14,11 @@ def orthonormalize(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return left[:, :rank], left[:, :rank] / values[:rank] @ right[:rank] / lengths
 
 
+def project_out(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Row vectors less their parts in the span of an orthonormal basis."""
+    return vectors - vectors @ basis @ basis.T
+
+
 class Adjusted(View):
     """Fitting this view gives the coefficients of a joint fit with the covariates.
 
@@ -32,16 +37,15 @@ class Adjusted(View):
             self.covariates[plain.rows] * self.root_weights[:, None]
         )
 
-    def _project(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors - vectors @ self._basis @ self._basis.T
-
     def effects(self, remainders: np.ndarray) -> np.ndarray:
         """The covariates' least-squares coefficients for residuals of the plain view."""
         return remainders @ self._inverse
 
     def transform_target(self, y: np.ndarray) -> tuple[np.ndarray, float]:
         target, mean = self.plain.transform_target(y)
-        adjusted = self._project(self._project(target))  # twice, in case little is left
+        adjusted = project_out(
+            self._basis, project_out(self._basis, target)
+        )  # twice, in case little is left
         explained = np.linalg.norm(adjusted) <= 1e-10 * np.linalg.norm(target)
         return adjusted * (not explained), mean
 
@@ -50,7 +54,7 @@ class Adjusted(View):
         return self.plain.reach
 
     def gather(self, columns: np.ndarray) -> np.ndarray:
-        return self._project(self.plain.gather(columns))
+        return project_out(self._basis, self.plain.gather(columns))
 
     def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         effects = self.effects(coefs @ self.plain.gather(columns))

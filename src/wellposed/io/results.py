@@ -104,6 +104,11 @@ def read_json(folder: Path, name: str) -> dict[str, Any]:
     return content
 
 
+def annotation_names(features: list[dict[str, Any]]) -> list[str]:
+    """The columns that annotate the features of `details.json`, in their first order."""
+    return list(dict.fromkeys(name for feature in features for name in feature["annotation"]))
+
+
 def _as_text(cell: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     risky = isinstance(cell, str) and (

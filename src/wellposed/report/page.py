@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wellposed.io.atomic import replacing
-from wellposed.io.results import read_json
+from wellposed.io.results import annotation_names, read_json
 from wellposed.report.figures import Figures
 from wellposed.report.tables import list_table
 
@@ -42,9 +42,7 @@ def write_report(folder: Path, annotations: dict[str, dict[str, str]] | None = N
         list_table=list_table(summary),
         images={name: b64encode(svg.encode()).decode() for name, svg in figures.items()},
         symbols=symbols,
-        annotation_names=list(
-            dict.fromkeys(name for each in features for name in each["annotation"])
-        ),
+        annotation_names=annotation_names(features),
         effects=[_effect(feature) for feature in features],
         companions=_companions(features),
         correlated=_CORRELATED,

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import linalg
 
-from wellposed.designs.adjusted import orthonormalize
+from wellposed.designs.adjusted import orthonormalize, project_out
 from wellposed.kernels.optimality import EPSILON
 
 Features = Callable[[np.ndarray], np.ndarray]  # from row numbers to a new matrix, a row for each
@@ -43,13 +43,10 @@ class Spectrum(ABC):
         self.basis, self._inverse = orthonormalize(free * self.roots[:, None])
         weighted = targets * self.roots
         self._baseline = weighted @ self._inverse
-        self.target = self._project(self._project(weighted))
+        self.target = project_out(self.basis, project_out(self.basis, weighted))
         self.target[
             np.linalg.norm(self.target, axis=1) <= 8 * EPSILON * np.linalg.norm(weighted, axis=1)
         ] = 0
-
-    def _project(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors - vectors @ self.basis @ self.basis.T
 
     def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
         for band in bands(len(self.rows), width):
@@ -85,7 +82,7 @@ class Spectrum(ABC):
     def gap(self, coef: np.ndarray, alpha: float) -> float:
         """The relative duality gap of one solution, from its true residual."""
         fit = np.hstack([coef @ block.T for _, block in self._blocks(coef.shape[1])])
-        return self._excess(coef, self.target - self._project(fit), alpha) / max(
+        return self._excess(coef, self.target - project_out(self.basis, fit), alpha) / max(
             np.sum(self.target**2) / 2, 1e-300
         )
 

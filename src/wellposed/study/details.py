@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from wellposed.assessment.results import Assessment
+from wellposed.io.results import annotation_names
 from wellposed.signature.estimators import Signature
 from wellposed.signature.training import Training
 from wellposed.solvers.grid import geometric_grid
@@ -118,7 +119,7 @@ def spreadsheets(
     mus: list[float], features: list[dict[str, Any]], coefficients: list[str]
 ) -> dict[str, Sheet]:
     """`lists.csv` and `features.csv`. `coefficients` are the names of those columns."""
-    extra = list(dict.fromkeys(name for feature in features for name in feature["annotation"]))
+    extra = annotation_names(features)
 
     def named(feature: dict[str, Any]) -> list[str]:
         return [feature["name"], *(feature["annotation"].get(name, "") for name in extra)]

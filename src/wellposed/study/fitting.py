@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import wellposed as wp
+from wellposed.io.results import annotation_names
 from wellposed.study.base import Annotations, Sheet, Study
 
 _PATH_LINES = 150
@@ -120,7 +121,7 @@ class FitStudy(Study):
             and {name: values[np.isfinite(curve.errors)] for name, values in vars(curve).items()},
             "path": self._path(),
         }
-        extra = list(dict.fromkeys(name for each in features for name in each["annotation"]))
+        extra = annotation_names(features)
         rows = [
             [
                 each["name"],

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wellposed.designs import View
+from wellposed.designs.adjusted import project_out
 from wellposed.penalties import L1L2
 from wellposed.solvers.choice import solve_points
 from wellposed.solvers.grid import alpha_max, geometric_grid
@@ -78,7 +79,7 @@ def _dof(problem: Problem, point: Point, l2: float) -> float:
             ]
         )
     basis = np.linalg.qr(roots[~ridged].T)[0]
-    rest = roots[ridged] - roots[ridged] @ basis @ basis.T
+    rest = project_out(basis, roots[ridged])
     squares = np.maximum(
         np.linalg.eigvalsh(rest @ rest.T if len(rest) < rest.shape[1] else rest.T @ rest), 0
     )
