@@ -1,8 +1,10 @@
 """The one `jit` decorator, with a disk cache that cannot go stale."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,18 @@ import numba
 import numba.extending
 from numba.core import event
 
-# Numba invalidates a kernel when its own file changes, but not when a callee's file does.
-_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_IMPORT = re.compile(r"^from wellposed\.kernels(\.\w+| import \([^)]*| import .*)", re.MULTILINE)
 
 intrinsic: Callable[..., Any] = numba.extending.intrinsic  # its own types include the context
+
+
+@cache
+def _version(module: str) -> str:
+    """A hash of a kernel file and of all that it imports, since Numba misses a callee's change."""
+    file = Path(__file__).with_name(f"{module}.py")
+    source = file.read_text(encoding="utf-8") if file.exists() else ""
+    imported = re.findall(r"\w+", " ".join(_IMPORT.findall(source)))
+    return hashlib.sha256("".join([source, *map(_version, imported)]).encode()).hexdigest()[:12]
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,7 +31,8 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Sums may be reordered, so that they vectorize. Where the order matters, use `difference`.
     """
-    function.__qualname__ += f"_{_VERSION}"  # Numba names its cache files after this
+    version = _version(function.__module__.rpartition(".")[2])
+    function.__qualname__ += f"_{version}"  # Numba names its cache files after this
     kernel = numba.njit(  # type: ignore[call-overload]
         nogil=True,
         error_model="numpy",
