@@ -8,10 +8,12 @@ from scipy.sparse import issparse
 from wellposed.checks import as_floats
 from wellposed.designs.base import Design, View
 from wellposed.designs.dense import Dense
+from wellposed.designs.dictionary import Dictionary
 from wellposed.designs.incomplete import Incomplete
+from wellposed.designs.rectangles import RectangleFeatures
 from wellposed.designs.sparse import Sparse
 
-__all__ = ["Design", "View", "as_design"]
+__all__ = ["Design", "Dictionary", "RectangleFeatures", "View", "as_design"]
 
 
 def as_design(X: Any, *, impute: bool = False) -> Design:

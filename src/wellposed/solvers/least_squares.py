@@ -18,6 +18,12 @@ _LARGEST_RETRY = 4000  # columns; a retry on more than this forms no Gram matrix
 _LARGEST_SPARSE_GRAM = 1500  # columns; descent is faster on more
 
 
+def is_crowded(coef: np.ndarray, length: int, l2s: np.ndarray) -> bool:
+    """Whether the dual, on columns of this length, is the smaller problem."""
+    support = np.count_nonzero(coef) or len(coef) // 2
+    return bool(support > max(1.3 * length, 100) and l2s.min() > 0)
+
+
 class LeastSquaresSet(WorkingSet):
     """Keeps the Gram matrix and its factor from one attempt to the next."""
 
@@ -116,9 +122,7 @@ class DenseSet(LeastSquaresSet):
         return self.correlate(np.concatenate([self._values[places], self.residual[None]]))
 
     def _gram_is_slower(self, l2s: np.ndarray) -> bool:
-        support = np.count_nonzero(self.coef) or len(self.coef) // 2
-        crowded = support > max(1.3 * len(self.residual), 100)
-        return bool(crowded and l2s.min() > 0)
+        return is_crowded(self.coef, len(self.residual), l2s)
 
     def _solve_without_gram(self, l1s: np.ndarray, l2s: np.ndarray) -> np.ndarray:
         target, iterations = self.target, min(self.problem.max_iter, 200)

@@ -6,6 +6,7 @@ import numpy as np
 
 from wellposed.designs.sparse import SparseView
 from wellposed.kernels.screening import Seen, forecast, screen
+from wellposed.solvers.factored import FactoredSet, is_factored
 from wellposed.solvers.least_squares import DenseSet, SparseSet
 from wellposed.solvers.points import Point, leading, points_of
 from wellposed.solvers.problem import Problem, warn_of_gaps
@@ -32,6 +33,8 @@ def _working_set(problem: Problem, is_ridge: bool) -> WorkingSet:
     # With no signs to find, Newton's one long run of conjugate gradients beats sparse descent.
     if not problem.is_least_squares or (is_ridge and isinstance(view, SparseView)):
         return SmoothSet(problem)
+    if is_factored(problem):
+        return FactoredSet(problem)
     return SparseSet(problem, view) if isinstance(view, SparseView) else DenseSet(problem)
 
 
