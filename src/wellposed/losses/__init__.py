@@ -7,11 +7,29 @@ from typing import Any
 
 from wellposed.losses.base import Loss
 from wellposed.losses.classification import Hinge, Logistic, Multinomial, SquaredHinge
-from wellposed.losses.regression import Huber, Poisson, Squared
+from wellposed.losses.regression import Huber, Poisson, Quantile, Squared
 
-__all__ = ["Hinge", "Huber", "Logistic", "Multinomial", "Poisson", "Squared", "SquaredHinge"]
+__all__ = [
+    "Hinge",
+    "Huber",
+    "Logistic",
+    "Multinomial",
+    "Poisson",
+    "Quantile",
+    "Squared",
+    "SquaredHinge",
+]
 
-_KINDS: list[type[Loss]] = [Squared, Logistic, Multinomial, Hinge, SquaredHinge, Huber, Poisson]
+_KINDS: list[type[Loss]] = [
+    Squared,
+    Logistic,
+    Multinomial,
+    Hinge,
+    SquaredHinge,
+    Huber,
+    Quantile,
+    Poisson,
+]
 
 
 def as_loss(loss: Any) -> Loss:

@@ -56,9 +56,67 @@ class Huber(Loss):
         return np.array([_median(y - offsets[0], weights)])
 
 
+def _quantiles(values: np.ndarray, weights: np.ndarray, levels: Any) -> np.ndarray:
+    return np.quantile(values, np.clip(levels, 0, 1), weights=weights, method="inverted_cdf")
+
+
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
     # Just past a half, so that rounding in the weights cannot break a tie either way.
-    return float(np.quantile(values, 0.5 + 1e-9, weights=weights, method="inverted_cdf"))
+    return float(_quantiles(values, weights, 0.5 + 1e-9))
+
+
+class Quantile(Loss):
+    """`|r| + (2 * level - 1) * r`, whose best constant is that quantile of y.
+
+    This is twice the pinball loss, so that the default, which is named `"absolute"`, is `|r|`.
+
+    >>> import wellposed as wp
+    >>> wp.solve([[0]] * 5, [1, 2, 3, 4, 900], wp.penalties.L1(), 1, loss=Quantile(0.7)).intercept
+    4.0
+    """
+
+    name = "absolute"
+
+    def __init__(self, level: float = 0.5) -> None:
+        self.level = checks.as_number(level, "the quantile's level", 1e-6, 1 - 1e-6)
+
+    @property
+    def tilt(self) -> float:
+        return 2 * self.level - 1
+
+    @property
+    def slopes(self) -> tuple[float, float]:
+        """For negative and for positive residuals."""
+        return self.tilt - 1, self.tilt + 1
+
+    def of_residuals(self, residuals: np.ndarray) -> np.ndarray:
+        return np.abs(residuals) + self.tilt * residuals
+
+    def evaluate(self, y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.of_residuals(y - scores[0]), np.zeros(scores.shape)
+
+    def targets(self, y: np.ndarray) -> losses.Targets:
+        raise ValueError("the absolute and quantile losses take the penalties L1, L2 and L1L2 only")
+
+    def first_intercepts(
+        self, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
+        """The best constant, or the middle of a range of them."""
+        levels = self.level + np.array([-1e-11, 1e-11])
+        return _quantiles(y - offsets[0], weights, levels).mean(keepdims=True)
+
+    def dispersion(self, residuals: np.ndarray, weights: np.ndarray, dof: float) -> float:
+        """The divisor that makes a fall in twice the summed loss chi-squared.
+
+        It is `2 q (1 - q)` over the density of the noise at its quantile q, so outliers leave it
+        alone. The fit passes through `dof` samples, whose residuals say nothing of the noise.
+        """
+        kept, q = np.abs(residuals).argsort()[min(int(dof), len(residuals) - 1) :], self.level
+        width = min(q, 1 - q) * min(2 * len(kept) ** (-1 / 3), 0.8)
+        low, high = _quantiles(residuals[kept], weights[kept], [q - width, q + width])
+        usual = np.average(self.of_residuals(residuals[kept]), weights=weights[kept])
+        spread = q * (1 - q) * (high - low) / width
+        return float(spread if spread > 1e-9 * usual else usual)  # tied residuals have no density
 
 
 class Poisson(Loss):

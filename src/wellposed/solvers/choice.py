@@ -1,13 +1,18 @@
 """Which method solves a problem."""
 
-import numpy as np
+from dataclasses import replace
 
+import numpy as np
+from scipy import sparse
+
+from wellposed.designs import as_design
 from wellposed.designs.dense import Dense, DenseView
 from wellposed.designs.sparse import SparseView
-from wellposed.losses import Hinge, SquaredHinge
+from wellposed.losses import Hinge, Quantile, SquaredHinge
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point
-from wellposed.solvers.problem import Problem, warn_of_gaps
+from wellposed.solvers.problem import Problem, Statement, warn_of_gaps, warn_of_points
+from wellposed.solvers.quantile import QuantileSolver
 from wellposed.solvers.spectral import Primal, Wide
 from wellposed.solvers.support_vectors import solve_support_vectors
 
@@ -19,6 +24,7 @@ def solve_points(
 ) -> list[Point]:
     """One certified point for each pair of penalties, from the strongest down.
 
+    - The quantile loss is a linear program (`quantile`), or with an L2 term a pair of hinges.
     - Dense least squares with no penalty is left to a decomposition (`spectral`).
     - Plain ridge with a hinge loss on a wide sparse X is solved in its dual (`support_vectors`).
     - Plain ridge on a wide dense X is first reduced to n columns.
@@ -26,6 +32,8 @@ def solve_points(
       any other on working sets (`least_squares`, or `smooth` for the other losses).
     """
     statement, view, points = problem.statement, problem.view, None
+    if isinstance(statement.loss, Quantile):
+        return _solve_quantile(problem, statement.loss, l1s, l2s)
     is_plain = statement.weights is None and statement.bounds is None and not l1s.any()
     if is_plain and not l2s.any() and problem.is_least_squares and isinstance(view, DenseView):
         points = [_least_squares(problem)] * len(l1s)
@@ -40,6 +48,50 @@ def solve_points(
         elif isinstance(view, DenseView) and view.shape[1] > view.shape[0]:
             points = _solve_in_row_space(problem, l2s)
     return points or PathSolver(problem, start).solve(l1s, l2s)
+
+
+def _solve_quantile(
+    problem: Problem, loss: Quantile, l1s: np.ndarray, l2s: np.ndarray
+) -> list[Point]:
+    ridged, points = np.count_nonzero(l2s), []
+    if ridged:
+        hinges, unit = as_hinges(problem, loss)
+        points = [
+            Point(each.variables, each.values * unit, each.intercepts * unit + problem.null.intercepts,
+                  2 * unit * each.objective, each.gap)
+            for each in solve_points(hinges, l1s[:ridged] / 2, l2s[:ridged] * unit / 2)
+        ]  # fmt: skip
+        problem.rounds += hinges.rounds
+    if ridged < len(l1s):
+        points += map(QuantileSolver(problem).solve, l1s[ridged:])
+        warn_of_points(points[ridged:], problem)
+    return points
+
+
+def as_hinges(problem: Problem, loss: Quantile) -> tuple[Problem, float]:
+    """Half the quantile loss, as a hinge on each of two copies of a sample, and y's unit in it."""
+    view, statement, design = problem.view, problem.statement, problem.view.design
+    if isinstance(view, SparseView):
+        twice = sparse.vstack([view.design.matrix[view.rows]] * 2)
+    elif isinstance(design, Dense):
+        twice = design.array[np.tile(view.rows, 2)]
+    else:
+        raise ValueError("the quantile loss with an L2 term needs X as a dense or sparse matrix")
+    unit = 2.0 ** np.round(np.log2(problem.null.loss or 1.0))  # dividing by this does not round
+    signs, errors = np.repeat([1.0, -1.0], view.shape[0]), problem.null.residual / view.root_weights
+    weights = np.outer([loss.level, 1 - loss.level], view.weights).ravel()
+    bounds = statement.bounds and (statement.bounds[0] / unit, statement.bounds[1] / unit)
+    offset = (signs - np.tile(errors, 2) / unit)[None]
+    posed = replace(statement, y=signs, loss=Hinge(), offset=offset, bounds=bounds)
+    return Problem(as_design(twice).view(weights, view.centre, view.standardize), posed), unit
+
+
+def least_squares(problem: Problem) -> Point:
+    """The plain fit on all features that are not left out."""
+    statement, weights = problem.statement, problem.statement.weights
+    weights = weights if weights is not None and np.isinf(weights).any() else None
+    plain = Statement(statement.y, offset=statement.offset, weights=weights)
+    return solve_points(Problem(problem.view, plain), np.zeros(1), np.zeros(1))[0]
 
 
 def _least_squares(problem: Problem) -> Point:

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from wellposed.losses import Quantile
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.problem import Problem
+from wellposed.solvers.quantile import quantile_alpha_max
 from wellposed.solvers.tall import is_tall
 
 _LEAST_L1_RATIO = 1e-3  # ridge never empties the model, so its grid starts as if with this ratio
@@ -14,7 +16,9 @@ _LEAST_L1_RATIO = 1e-3  # ridge never empties the model, so its grid starts as i
 def alpha_max(problem: Problem, l1_ratio: float, n_points: int = 1) -> float:
     """Zero if the model is empty at every alpha. `n_points` is the length of the coming path."""
     ratio = l1_ratio or _LEAST_L1_RATIO
-    if (problem.terms.weights == 0).any() or len(problem.rest.variables):
+    if isinstance(problem.statement.loss, Quantile):
+        alpha = quantile_alpha_max(problem) / ratio
+    elif (problem.terms.weights == 0).any() or len(problem.rest.variables):
         alpha = _beside_free_columns(problem, ratio, 1 - l1_ratio)
     else:
         alpha = _strongest_pull(problem, n_points) / ratio

@@ -17,6 +17,11 @@ class Point(NamedTuple):
     gap: float = np.nan
 
 
+def point_of(coef: np.ndarray, intercept: float, objective: float, gap: float) -> Point:
+    """From a coefficient for every feature."""
+    return Point(coef.nonzero()[0], coef[coef != 0], np.array([intercept]), objective, gap)
+
+
 def leading(flags: np.ndarray) -> int:
     """How many flags are true before the first false one."""
     return [*flags.tolist(), False].index(False)

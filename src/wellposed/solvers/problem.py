@@ -13,7 +13,7 @@ from wellposed.designs.stacked import Stacked
 from wellposed.kernels.blas import inner_products
 from wellposed.kernels.optimality import Certificates, Losses, Terms, certify
 from wellposed.kernels.screening import Gains
-from wellposed.losses import Loss, Squared
+from wellposed.losses import Loss, Quantile, Squared
 from wellposed.solvers.points import Point, stack
 
 TOL = 1e-9
@@ -88,13 +88,34 @@ class Problem:
 
     @cached_property
     def null(self) -> Null:
+        y, offset, loss = self.statement.y, self.statement.offset, self.statement.loss
+        if isinstance(loss, Quantile):
+            return self.quantile_null(y if offset is None else y - offset[0])
         if not self.is_least_squares:
             from wellposed.solvers.smooth import fit_null  # which imports this module
 
             return fit_null(self)
-        y, offset = self.statement.y, self.statement.offset
         target, mean = self.view.transform_target(y if offset is None else y - offset[0])
         return Null(target, float(target @ target) / 2, np.array([mean]))
+
+    def quantile_null(self, y: np.ndarray) -> Null:
+        """The best constant for these targets under the quantile loss."""
+        view, loss, y = self.view, self.statement.loss, y[self.view.rows]
+        assert isinstance(loss, Quantile)
+        intercepts = loss.first_intercepts(y, view.weights, np.zeros((1, 1))) * view.centre
+        residual = (y - intercepts) * view.root_weights
+        return Null(residual, float(loss.of_residuals(residual) @ view.root_weights), intercepts)
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """Which variables are neither constant nor left out."""
+        return (self.terms.norms > 0) & (self.terms.lower < self.terms.upper)
+
+    @cached_property
+    def cheapest(self) -> float:
+        """The least L1 cost of a unit length of fit. It is one if nothing is penalized."""
+        held = self.usable & (self.terms.weights > 0)
+        return float((self.terms.weights[held] / self.terms.norms[held]).min()) if held.any() else 1
 
     def terms_of(self, variables: np.ndarray) -> Terms:
         return Terms(*(values[variables] for values in self.terms))
@@ -174,6 +195,13 @@ def warn_of_gaps(gaps: Any, tol: float, remedy: str) -> None:
             ConvergenceWarning,
             stacklevel=4,
         )
+
+
+def warn_of_points(points: list[Point], problem: Problem) -> None:
+    """`warn_of_gaps`, with the usual remedy."""
+    remedy = f"Raise max_iter (now {problem.max_iter}); if that changes nothing, "
+    remedy += "X is too ill-conditioned for so small an alpha."
+    warn_of_gaps([point.gap for point in points], problem.tol, remedy)
 
 
 @lru_cache(maxsize=3)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from wellposed.tuning.family import Family
+from wellposed.tuning.family import Family, Fits
 
 PENALIZED_LIKELIHOODS = ("aic", "aicc", "bic", "ebic", "mdl")
 _BAND = 2**22  # scores held at once
@@ -21,8 +21,9 @@ class Statistics(NamedTuple):
     n: int  # observations: samples times separate targets
 
 
-def statistics(family: Family, alphas: np.ndarray) -> Statistics:
-    task, fits = family.task, family.fit(alphas)
+def statistics(family: Family, alphas: np.ndarray, fits: Fits | None = None) -> Statistics:
+    """Of the family's fits at these alphas, which may be at hand already."""
+    task, fits = family.task, fits or family.fit(alphas)
     weights = task.weights / task.weights[task.rows].mean()
     deviances, products = np.zeros(len(alphas)), np.zeros((len(alphas),) * 2)
     n = len(task.rows) * len(task.targets)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wellposed.designs import View
 from wellposed.designs.adjusted import project_out
+from wellposed.losses import Quantile
 from wellposed.penalties import L1L2
 from wellposed.solvers.choice import solve_points
 from wellposed.solvers.grid import alpha_max, geometric_grid
@@ -20,8 +21,14 @@ _LARGEST_TRACE = 5000  # the smaller side of a matrix whose eigenvalues give deg
 
 class PenalizedFits(Fits):
     def __init__(
-        self, problems: list[Problem], alphas: np.ndarray, l2s: np.ndarray, paths: list[list[Point]]
+        self,
+        problems: list[Problem],
+        alphas: np.ndarray,
+        l2s: np.ndarray,
+        paths: list[list[Point]],
+        selects: bool = False,
     ) -> None:
+        self.selects = selects or not np.array_equal(alphas, l2s)
         self.problems, self.alphas, self.l2s, self.paths = problems, alphas, l2s, paths
 
     def as_path(self) -> Path:
@@ -40,7 +47,7 @@ class PenalizedFits(Fits):
         )
 
     def sizes(self) -> np.ndarray | None:
-        if np.array_equal(self.alphas, self.l2s):
+        if not self.selects:
             return None
         p = self.problems[0].view.shape[1]
         return np.array(
@@ -57,6 +64,11 @@ def _dof(problem: Problem, point: Point, l2: float) -> float:
     is_free = (terms.lower < point.values) & (point.values < terms.upper)
     outputs, columns = np.divmod(point.variables[is_free], view.shape[1])
     intercepts = np.arange(problem.outputs > 1, problem.outputs * view.centre)
+    if l2 > 0 and isinstance(
+        problem.statement.loss, Quantile
+    ):  # the samples that it passes through
+        errors = problem.statement.y[view.rows] - problem.scores([point], view.rows)[0, 0]
+        return min(np.sum(np.abs(errors) <= 1e-6 * problem.null.loss), len(columns) + view.centre)
     if l2 == 0:  # a lasso's free columns are independent
         return len(columns) + len(intercepts)
     if len(columns) * view.shape[0] * problem.outputs > _LARGEST_TRACE**2:
@@ -121,7 +133,8 @@ class Penalized(Family):
             standard,
             replace(statement, weights=weights if np.isinf(weights).any() else None, bounds=None),
         )
-        (point,) = solve_points(pilot, np.zeros(1), np.array([0.01 * (1 + p / n)]))
+        ridge = 0.01 * (1 + p / n) * _curvature(pilot)
+        (point,) = solve_points(pilot, np.zeros(1), np.array([ridge]))
         sizes = (
             np.sqrt(np.bincount(point.variables % p, point.values**2, p))
             * view.scales
@@ -134,12 +147,14 @@ class Penalized(Family):
         if self.penalty.l1_ratio == 0:
             is_count = self.task.loss.name == "poisson"
             curvature = (
-                np.average(self.task.targets[0], weights=self.task.weights) if is_count else 1.0
+                np.average(self.task.targets[0], weights=self.task.weights)
+                if is_count
+                else _curvature(self._problems[0])
             )
             grid = geometric_grid(100 * curvature * self.view.norms @ self.view.norms, 21, 1e-5)
             return grid, 1e-10 * grid[0]
         top = max(alpha_max(problem, self.penalty.l1_ratio, 100) for problem in self._problems)
-        grid = geometric_grid(top, 100, 0.01)
+        grid = geometric_grid(top, 50 if isinstance(self.task.loss, Quantile) else 100, 0.01)
         return grid, 1e-6 * grid[0]
 
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> PenalizedFits:
@@ -152,12 +167,17 @@ class Penalized(Family):
             paths.append(solve_points(problem, l1s, l2s, start))
             if self.relax < 1:
                 paths[-1] = [
-                    _refit(problem, *each) for each in zip(paths[-1], self.relax * l1s, l2s)
+                    refit(problem, *each) for each in zip(paths[-1], self.relax * l1s, l2s)
                 ]
         return PenalizedFits(problems, alphas, l2s, paths)
 
 
-def _refit(problem: Problem, point: Point, l1: float, l2: float) -> Point:
+def _curvature(problem: Problem) -> float:
+    """The scale of an L2 term. It is one, except that the quantile loss has the units of y."""
+    return 1 / (problem.null.loss or 1) if isinstance(problem.statement.loss, Quantile) else 1.0
+
+
+def refit(problem: Problem, point: Point, l1: float, l2: float) -> Point:
     """Solve again on the point's features alone."""
     view, p = problem.view, problem.view.shape[1]
     columns = np.unique(point.variables % p)
@@ -168,8 +188,8 @@ def _refit(problem: Problem, point: Point, l1: float, l2: float) -> Point:
     )
     outputs, used = np.divmod(point.variables, p)
     start = point._replace(variables=outputs * len(columns) + columns.searchsorted(used))
-    (refit,) = solve_points(
+    (again,) = solve_points(
         Problem(small, problem.statement.of_columns(columns)), np.array([l1]), np.array([l2]), start
     )
-    outputs, places = np.divmod(refit.variables, len(columns))
-    return refit._replace(variables=outputs * p + columns[places], gap=max(point.gap, refit.gap))
+    outputs, places = np.divmod(again.variables, len(columns))
+    return again._replace(variables=outputs * p + columns[places], gap=max(point.gap, again.gap))

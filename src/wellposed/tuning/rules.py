@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.losses import Squared
+from wellposed.losses import Quantile, Squared
 from wellposed.tuning import criteria
 from wellposed.tuning.cross_validation import Curve, cross_validate, extend
 from wellposed.tuning.family import Family
@@ -55,13 +55,15 @@ class Chooser:
         if task.scorer is not None:
             raise ValueError(f"scoring applies to 'cv', 'cv-1se' and 'loo', not to {rule!r}")
         is_squared = isinstance(task.loss, Squared)
-        if not (is_squared or (task.loss.is_likelihood and rule in criteria.PENALIZED_LIKELIHOODS)):
+        has_deviance = task.loss.is_likelihood or isinstance(task.loss, Quantile)
+        if not (is_squared or (has_deviance and rule in criteria.PENALIZED_LIKELIHOODS)):
             raise ValueError(
                 f"alpha={rule!r} is not defined for the {task.loss.name} loss; use 'cv'"
             )
-        if is_squared and rule != "gcv" and self.variance is None:
+        has_scale = not task.loss.is_likelihood
+        if has_scale and rule != "gcv" and self.variance is None:
             self.variance = self._noise_variance(family)
-        variance, p = self.variance if is_squared and self.variance else 1.0, family.n_features
+        variance, p = self.variance if has_scale and self.variance else 1.0, family.n_features
 
         def evaluate(alphas: np.ndarray) -> Curve:
             fit = criteria.statistics(family, alphas)
@@ -82,13 +84,20 @@ class Chooser:
     def _noise_variance(self, family: Family) -> float:
         """From the residuals of least squares if there is room, or else of a tuned fit."""
         if 2 * (family.n_features + 1) <= len(family.task.rows):
-            alphas = np.zeros(1)
+            alphas, fits = np.zeros(1), family.weakest()
         else:
             rule = "loo" if _is_quick(family) else "cv"
             pilot = Chooser(rule, None, self.cv, self.rng, None).choose(family)
             alphas = pilot.curve.grid[: pilot.index + 1]
-        fit = criteria.statistics(family, alphas)
+            fits = family.fit(alphas)
+        fit = criteria.statistics(family, alphas, fits)
         last = max(np.flatnonzero(fit.dof <= fit.n / 2), default=0)
+        if isinstance(loss := family.task.loss, Quantile):
+            task, rows = family.task, family.task.rows
+            errors = task.targets[:, rows] - fits.scores(rows)[last]
+            weights = np.tile(task.weights[rows], len(errors))
+            least = 1e-12 * np.median(np.abs(task.targets)) + 1e-200
+            return max(loss.dispersion(errors.ravel(), weights, fit.dof[last]), least)
         least = 1e-24 * np.var(family.task.targets) + 1e-200  # for data without noise
         return max(fit.deviances[last] / max(fit.n - fit.dof[last], 1), least)
 

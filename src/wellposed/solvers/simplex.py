@@ -1,0 +1,178 @@
+"""Linear programs on working sets: HiGHS solves each from the basis of the one before."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from wellposed.designs import View
+from wellposed.designs.sparse import SparseView
+
+NOISE = 1e-11  # a cosine that counts as zero
+_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "solver": "simplex",
+    "simplex_scale_strategy": 0,  # callers scale, so that the tolerances mean what they intend
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-10,
+    "small_matrix_value": 1e-12,
+    "infinite_cost": np.inf,
+}
+_LEAST_INTAKE = 16  # columns admitted at once; more as the support grows
+_LIKELY, _IDLE = 0.95, 0.8  # the pressures above which a column enters, and below which it leaves
+
+
+class Ranges(NamedTuple):
+    """Rows or columns of a program. A name that recurs must come with the same matrix entries."""
+
+    names: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+class Program:
+    """A sequence of programs `min costs @ x`, with ranges on x and on `matrix @ x`."""
+
+    def __init__(self, max_iter: int) -> None:
+        import highspy
+
+        self._highs, self._max_iter = highspy.Highs(), max_iter
+        for option in _OPTIONS.items():
+            self._highs.setOptionValue(*option)
+        self._rows = self._columns = np.empty(0, np.int64)
+
+    def solve(
+        self, matrix: Any, costs: np.ndarray, rows: Ranges, columns: Ranges
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """x and the rows' multipliers. They are unchecked: the caller certifies them."""
+        highs = self._highs
+        down, across = self._load(matrix, rows.names, columns.names)
+        every_row, every_column = (np.arange(len(each), dtype=np.int32) for each in (down, across))
+        highs.changeRowsBounds(len(down), every_row, rows.lower[down], rows.upper[down])
+        highs.changeColsBounds(
+            len(across), every_column, columns.lower[across], columns.upper[across]
+        )
+        highs.changeColsCost(len(across), every_column, costs[across])
+        limit = min(self._max_iter * (1 + len(down) // 100), 2**31 - 1)
+        highs.setOptionValue("simplex_iteration_limit", limit)
+        highs.run()
+        if highs.getModelStatus().name not in ("kOptimal", "kIterationLimit"):
+            highs.clearSolver()  # an inherited basis can be too near to singular
+            highs.run()
+        solution, x, multipliers = highs.getSolution(), np.zeros(len(across)), np.zeros(len(down))
+        if solution.value_valid and solution.dual_valid:
+            x[across], multipliers[down] = solution.col_value, solution.row_dual
+        return np.clip(x, columns.lower, columns.upper), multipliers
+
+    def _load(
+        self, matrix: Any, rows: np.ndarray, columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Tell HiGHS what has changed. Returns the places in `matrix` of its rows and columns."""
+        highs = self._highs
+        gone_rows, down, new_rows = _compare(self._rows, rows)
+        gone_columns, across, new_columns = _compare(self._columns, columns)
+        if len(gone_columns):
+            highs.deleteCols(len(gone_columns), gone_columns)
+        if len(gone_rows):
+            highs.deleteRows(len(gone_rows), gone_rows)
+        if count := len(new_columns):
+            highs.addCols(count, *np.zeros((3, count)), *_packed(matrix[down][:, new_columns].T))
+            across = np.concatenate([across, new_columns])
+        if count := len(new_rows):
+            highs.addRows(count, *np.zeros((2, count)), *_packed(matrix[new_rows][:, across]))
+            down = np.concatenate([down, new_rows])
+        self._rows, self._columns = rows[down], columns[across]
+        return down, across
+
+
+def _compare(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Places in `old` of the names that go, and in `new` of those that stay and those that come."""
+    order = new.argsort()
+    places = order[new.searchsorted(old, sorter=order) % len(new)]
+    stays, comes = new[places] == old, np.ones(len(new), bool)
+    comes[places[stays]] = False
+    return (~stays).nonzero()[0].astype(np.int32), places[stays], comes.nonzero()[0]
+
+
+def _packed(block: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """A matrix by rows, as HiGHS takes it."""
+    if sparse.issparse(block):
+        block = block.tocsr()
+        return block.nnz, block.indptr[:-1], block.indices, block.data
+    count, width = block.shape
+    return block.size, np.arange(count) * width, np.tile(np.arange(width), count), block.ravel()
+
+
+def joined(blocks: list[Any], axis: int) -> Any:
+    """Concatenate matrices. The result is sparse if any of them is."""
+    if any(map(sparse.issparse, blocks)):
+        return (sparse.hstack if axis else sparse.vstack)(
+            list(map(sparse.csr_array, blocks)), "csr"
+        )
+    return np.concatenate(blocks, axis)
+
+
+class WorkingColumns:
+    """Some columns of a view, at unit length: the rows of `block - outer(offsets, root_weights)`.
+
+    `block` is sparse if X is.
+    """
+
+    def __init__(self, view: View) -> None:
+        self.view, self.features = view, np.empty(0, np.int64)
+        self.block, self.offsets = self._fetch(self.features)
+
+    def _fetch(self, features: np.ndarray) -> tuple[Any, np.ndarray]:
+        view, norms = self.view, self.view.norms[features]
+        if isinstance(view, SparseView):
+            block = view.stored[:, features].T
+            block.data /= norms.repeat(np.diff(block.indptr))
+            return block, view.offsets[features] / norms
+        block = view.gather(features)
+        block /= norms[:, None]
+        return block, np.zeros(len(features))
+
+    def combine(self, factors: np.ndarray) -> np.ndarray:
+        """The sum of the columns, each times its factor."""
+        return factors @ self.block - factors @ self.offsets * self.view.root_weights
+
+    def add(self, features: np.ndarray) -> None:
+        """These must be new."""
+        if len(features):
+            block, offsets = self._fetch(features)
+            self.block = joined([self.block, block], 0)
+            self.features = np.concatenate([self.features, features])
+            self.offsets = np.concatenate([self.offsets, offsets])
+
+    def admit(self, pressures: np.ndarray, support: int) -> bool:
+        """If an outside column's pressure exceeds one, bring in those under most pressure."""
+        pressures = pressures.copy()
+        pressures[self.features] = 0
+        if not pressures.max() > 1:
+            return False
+        likely, intake = (pressures > _LIKELY).nonzero()[0], max(_LEAST_INTAKE, support // 2)
+        if len(likely) > intake:
+            likely = np.sort(likely[pressures[likely].argpartition(-intake)[-intake:]])
+        self.add(likely)
+        return True
+
+    def evict(self, pressures: np.ndarray, used: np.ndarray) -> None:
+        """Let the idle columns go, once they are many. `used` lists some that must stay."""
+        idle = pressures[self.features] < _IDLE
+        if idle.sum() > _LEAST_INTAKE:
+            kept = (~idle | np.isin(self.features, used)).nonzero()[0]
+            self.features, self.offsets = self.features[kept], self.offsets[kept]
+            self.block = self.block[kept]
+
+
+def shrinkage(pulls: np.ndarray, limits: np.ndarray, noises: np.ndarray) -> float:
+    """The factor that makes a dual point feasible: no pull above its limit, rounding apart."""
+    over = pulls > limits + noises
+    return float((limits[over] / (pulls - noises)[over]).min(initial=1.0))
+
+
+def without_dust(values: np.ndarray, unit: float) -> np.ndarray:
+    """A degenerate vertex has coefficients that are zero but for rounding."""
+    sizes = np.abs(values)
+    return np.where(sizes > 1e-12 * unit + 1e-14 * sizes.max(initial=0.0), values, 0.0)
