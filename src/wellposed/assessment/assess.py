@@ -16,6 +16,7 @@ from wellposed.assessment.parallel import run_tasks
 from wellposed.assessment.procedures import EstimatorProcedure, Procedure, SignatureProcedure
 from wellposed.assessment.resampling import Repeat, decide, run_halves, run_repeat, shuffled_unit
 from wellposed.assessment.results import Assessment, Stability
+from wellposed.designs import Dictionary
 from wellposed.estimators.base import random_generator, read_classes, read_groups, read_numbers
 from wellposed.estimators.covariates import as_columns
 from wellposed.signature.estimators import Signature
@@ -144,7 +145,7 @@ def _procedure(estimator: Any, X: Any, y: Any, groups: Any, covariates: Any) -> 
         return SignatureProcedure(estimator.prepare(X, y, groups, covariates), estimator.settings())
     if covariates is not None and not has_fit_parameter(estimator, "covariates"):
         raise ValueError("this estimator takes no covariates: wrap it in a TableModel")
-    if not hasattr(X, "columns"):
+    if not (hasattr(X, "columns") or isinstance(X, Dictionary)):
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
     n = X.shape[0]
     sampling = Sampling(groups=read_groups(groups, n))

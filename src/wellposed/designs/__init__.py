@@ -7,13 +7,32 @@ from scipy.sparse import issparse
 
 from wellposed.checks import as_floats
 from wellposed.designs.base import Design, View
+from wellposed.designs.composite import Chosen, Concatenation
 from wellposed.designs.dense import Dense
 from wellposed.designs.dictionary import Dictionary
+from wellposed.designs.features import Columns, Gaussians, PairwiseProducts
+from wellposed.designs.fourier import Fourier
 from wellposed.designs.incomplete import Incomplete
 from wellposed.designs.rectangles import RectangleFeatures
+from wellposed.designs.series import Series
 from wellposed.designs.sparse import Sparse
+from wellposed.designs.wavelets import Wavelets
 
-__all__ = ["Design", "Dictionary", "RectangleFeatures", "View", "as_design"]
+__all__ = [
+    "Chosen",
+    "Columns",
+    "Concatenation",
+    "Design",
+    "Dictionary",
+    "Fourier",
+    "Gaussians",
+    "PairwiseProducts",
+    "RectangleFeatures",
+    "Series",
+    "View",
+    "Wavelets",
+    "as_design",
+]
 
 
 def as_design(X: Any, *, impute: bool = False) -> Design:

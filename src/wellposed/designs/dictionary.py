@@ -54,8 +54,10 @@ class Dictionary(Design):
     cancels = False  # whether the sums of all atoms share one scale of rounding error
 
     def __init__(self, inputs: Any, size: int) -> None:
-        self.inputs = self.read(inputs)
-        self.input_shape = self.inputs.shape[1:]
+        self._hold(self.read(inputs), size)
+
+    def _hold(self, inputs: np.ndarray, size: int) -> None:
+        self.inputs, self.input_shape = inputs, inputs.shape[1:]
         self.size = checks.as_count(size, "the number of atoms", 1)
         if size > MOST_ATOMS:
             raise ValueError(f"a dictionary takes at most {MOST_ATOMS:,} atoms, not {size:,}")
@@ -194,6 +196,17 @@ class Dictionary(Design):
         )
         return hashlib.sha256(text.encode()).hexdigest()
 
+    def matching(self, X: Any) -> "Dictionary":
+        """These atoms on new samples, which come as inputs or as a dictionary like this one."""
+        if not isinstance(X, Dictionary):
+            return self.on(X)
+        if X.fingerprint() != self.fingerprint():
+            raise ValueError(
+                f"the atoms of {X!r} differ from those that the model was fitted on: pass the "
+                "new inputs themselves, or the training dictionary's on(inputs)"
+            )
+        return X
+
     def __len__(self) -> int:
         return len(self.inputs)
 
@@ -244,6 +257,26 @@ class LinearDictionary(Dictionary):
         width = flat(self.inputs).shape[1]
         parts = (coefs[:, run] @ self.filters(atoms[run]) for run in runs(len(atoms), width))
         return sum(parts, np.zeros((len(coefs), width)))
+
+
+class Absent(Dictionary):
+    """What a saved model keeps of a user's own dictionary, since a file holds no code."""
+
+    def __init__(self, dictionary: Dictionary) -> None:
+        self._hold(np.empty(0), dictionary.size)
+        self.digest = dictionary.fingerprint()
+
+    def fingerprint(self) -> str:
+        return self.digest
+
+    def evaluate(self, inputs: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+        return self.read(inputs)
+
+    def read(self, inputs: Any) -> np.ndarray:
+        raise ValueError(
+            "a file cannot hold a dictionary of your own class: build it on the new inputs, "
+            "and pass that as X"
+        )
 
 
 def flat(inputs: np.ndarray) -> np.ndarray:

@@ -93,6 +93,12 @@ class DictionaryView(View):
             np.divide(self._correlations(units[run]), norms, out=values[run], casting="same_kind")
         return Cosines(values, lengths, 1e-6)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether `row_space` is smaller than the matrix, and the matrix too large to hold."""
+        (n, p), is_linear = self.design.shape, isinstance(self.design, LinearDictionary)
+        return n * p > BLOCK and p > (min(n, self.inputs[0].size) if is_linear else n)
+
     def row_space(self) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """All rows of the design, centred and scaled, in an orthonormal basis of their span.
 
@@ -101,7 +107,8 @@ class DictionaryView(View):
         """
         design, (n, p) = self.design, self.design.shape
         inputs, outer, blocks = flat(design.inputs), None, None
-        if isinstance(design, LinearDictionary) and inputs.shape[1] < n and not self.delicate.size:
+        is_precise = not (self.standardize and self.delicate.size)
+        if isinstance(design, LinearDictionary) and inputs.shape[1] < n and is_precise:
             outer = inputs - self.weights @ flat(self.inputs) * self.centre
             gains = ((self.norms > 0) / self.scales)[:, None]
             blocks = (

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from wellposed import checks
+from wellposed.designs.dictionary import BLOCK, Dictionary
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class NamedMatrix:
 
 
 class Estimator(BaseEstimator):
-    """Frames are matched to the fitted features by name, and arrays by position."""
+    """Frames are matched to the fitted features by name, and arrays by position.
+
+    After a fit on a dictionary, `dictionary_` holds its atoms, and new samples are its inputs.
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -44,14 +48,26 @@ class Estimator(BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _linear_scores(self, X: Any) -> np.ndarray:
+        if hasattr(self, "dictionary_"):
+            X, coef = self.dictionary_.matching(X), np.atleast_2d(self.coef_)
+            used = np.flatnonzero(coef.any(axis=0))
+            return X.combine(X.inputs, used, coef[:, used]).T + self.intercept_
         X = self._read_columns(X)
         checks.check_finite(X, "X")
         return X @ np.atleast_2d(self.coef_).T + self.intercept_
 
     def _read_training(self, X: Any) -> Any:
-        names, X = _column_names(X), as_matrix(X)
+        names = _column_names(X)
+        for name in ("feature_names_in_", "dictionary_"):
+            self.__dict__.pop(name, None)
+        if isinstance(X, Dictionary):
+            self.dictionary_ = X.bare()
+            # A kernel needs whole rows, and a small matrix suits every solver.
+            if getattr(self, "kernel", None) is not None or np.prod(X.shape) <= BLOCK:
+                X = np.asarray(X)
+        else:
+            X = as_matrix(X)
         self.n_features_in_ = X.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
         return X
@@ -59,6 +75,9 @@ class Estimator(BaseEstimator):
     def _read_columns(self, X: Any, columns: np.ndarray | None = None) -> Any:
         """These fitted features (by default all) of new samples. A frame needs no others."""
         check_is_fitted(self)
+        if hasattr(self, "dictionary_"):
+            X = self.dictionary_.matching(X)
+            return np.asarray(X) if columns is None else X.toarray(columns)
         names, fitted = _column_names(X), getattr(self, "feature_names_in_", None)
         if names is not None and fitted is not None and names != list(fitted):
             places = locate(fitted if columns is None else fitted[columns], names, fitted)

@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import zipfile
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from sklearn import model_selection
 from sklearn.utils.validation import check_is_fitted
 
 import wellposed
+from wellposed.designs.dictionary import Absent, Dictionary
 from wellposed.estimators.covariates import Covariate
 from wellposed.estimators.kernel_functions import KernelFunction
 from wellposed.io.atomic import replacing
@@ -20,20 +22,21 @@ from wellposed.signature.companions import Companions
 from wellposed.tuning.cross_validation import Curve
 
 FORMAT = 1
+_PACKAGES = ("designs", "losses", "penalties", "detection")  # whose public classes are stored
 _LARGEST = 2**33  # bytes, unpacked
 
 
 def _storable_classes() -> dict[str, type]:
     """The only classes that a file may name."""
     public = [getattr(wellposed, name) for name in wellposed.__all__]
-    public += [getattr(wellposed.penalties, name) for name in wellposed.penalties.__all__]
-    public += [getattr(wellposed.losses, name) for name in wellposed.losses.__all__]
+    for package in (import_module(f"wellposed.{name}") for name in _PACKAGES):
+        public += [getattr(package, name) for name in package.__all__]
     splitters = [
         getattr(model_selection, name)
         for name in dir(model_selection)
         if name.endswith(("Fold", "Split", "Out"))
     ]
-    kinds = [*public, *splitters, Companions, Covariate, Curve, KernelFunction]
+    kinds = [*public, *splitters, Absent, Companions, Covariate, Curve, KernelFunction]
     return {kind.__name__: kind for kind in kinds if inspect.isclass(kind)}
 
 
@@ -97,6 +100,11 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
             "csr": each([matrix.data, matrix.indices, matrix.indptr]),
             "shape": each(matrix.shape),
         }
+    if isinstance(value, Dictionary):
+        try:
+            return _encode_instance(value, arrays)
+        except TypeError:  # a user's own class, or one that holds it
+            return _encode_instance(Absent(value), arrays)
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype == object:
@@ -107,6 +115,10 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         value, model_selection.KFold | model_selection.StratifiedKFold
     ):
         return {"type": value.__name__}  # inside a repeated splitter
+    return _encode_instance(value, arrays)
+
+
+def _encode_instance(value: Any, arrays: dict[str, Any]) -> Any:
     if _storable_classes().get(type(value).__name__) is not type(value):
         raise TypeError(f"cannot save a model that holds a {type(value).__name__}")
     # Private state is scikit-learn's wiring, apart from numbers such as a splitter's default size.

@@ -156,6 +156,8 @@ class Signature(SelectorMixin, Completing):
     def features(self, mu: float | None = None) -> list[Any]:
         """The names of one list's features, or their column numbers if X had no names."""
         columns = self.get_list(mu).columns
+        if hasattr(self, "dictionary_"):
+            return self.dictionary_.names(columns)
         return getattr(self, "feature_names_in_", np.arange(self.n_features_in_))[columns].tolist()
 
     def _get_support_mask(self) -> np.ndarray:

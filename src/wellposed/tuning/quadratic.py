@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from wellposed.designs import View
+from wellposed.designs.dictionary_view import DictionaryView
 from wellposed.solvers.spectral import Dual, Features, Primal, Spectrum, Wide, bands
 from wellposed.tuning.family import Family, Fits, Task
 
@@ -98,6 +99,7 @@ class Linear(Quadratic):
         super().__init__(task, view.centre)
         self.X, self.view, self.prior, self.n_features = X, view, prior, view.shape[1]
         self._inverse, self._null = None, np.empty((view.shape[1], 0))
+        self._lift: Callable[[np.ndarray], np.ndarray] | None = None  # from a row space to atoms
         if matrix is not None:
             _, values, right = linalg.svd(matrix, full_matrices=len(matrix) < view.shape[1])
             rank = np.count_nonzero(values > 1e-13 * values[0])
@@ -130,6 +132,13 @@ class Linear(Quadratic):
             (standard, view.shape[1]) if inverse is None else (mapped(inverse), inverse.shape[1])
         )
         offset = None if prior is None else mapped((prior * view.scales).T)
+        if inverse is None and isinstance(view, DictionaryView) and view.is_wide:
+            short, lift = view.row_space()
+            features, width = short.__getitem__, short.shape[1]
+            self._lift = lift if train is None else self._lift
+            if prior is not None:
+                every = np.arange(len(short)), np.arange(view.shape[1])
+                offset = view.predict(*every, prior * view.scales).T.__getitem__
         rows = view.rows if train is None else train
         data = self._data(rows, free, offset)
         return (
@@ -141,6 +150,8 @@ class Linear(Quadratic):
     def in_user_units(self, fits: QuadraticFits) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients by alpha, output and feature, and intercepts, of fits on all rows."""
         coefs = fits.coefs if self._inverse is None else fits.coefs @ self._inverse.T
+        if self._lift is not None:
+            coefs = np.array([self._lift(each) for each in coefs])
         coefs = (coefs + fits.effects[..., self.fit_intercept :] @ self._null.T) / self.view.scales
         coefs = coefs if self.prior is None else coefs + self.prior
         return coefs, fits.effects[..., : self.fit_intercept].sum(axis=-1) - coefs @ self.view.means
