@@ -15,8 +15,8 @@ from wellposed.solvers.choice import least_squares
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
+from wellposed.solvers.programs import NOISE, shrinkage, without_dust
 from wellposed.solvers.quantile import QuantileSolver
-from wellposed.solvers.simplex import NOISE, shrinkage, without_dust
 
 _EXACT = 1e-11  # a residual counts as zero at this share of the target's length
 _WEAKEST = 1e-12  # the end of the search, as a share of the penalty that empties the model
@@ -95,12 +95,11 @@ class PursuitSolver:
             high *= 1e4
         low = max((each for each in self._lengths if excess(each) < 0), default=high)
         while excess(low) > 0:
-            if low < (_WEAKEST * self.top) ** 2:
+            if low < (_WEAKEST * self.top) ** 2 or (
+                low < 1e-10 * self.top**2 and self.floor > bound
+            ):
                 return result(low)
             high, low = low, low * max(bound**2 / self._lengths[low] / 4, 0.1)
-            if excess(low) > 0 and self._lengths[high] - self._lengths[low] < 1e-6 * excess(low):
-                if low < 1e-8 * self.top**2 and self.floor > bound:
-                    return result(low)
         return result(brentq(excess, low, high, xtol=1e-300, rtol=1e-15, disp=False))
 
     def _as_program(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,10 +139,16 @@ class PursuitSolver:
         slopes = 2 * self.eps * terms.ridges * coef
         squares, size = slopes @ coef / 2, np.linalg.norm(dual)
         objective = terms.weights @ np.abs(coef) + squares
-        pulls = np.abs(self.view.correlate(dual) - slopes) * problem.usable
+        pulls, fit = self.view.correlate(dual) * problem.usable, dual @ self.target - bound * size
         # A short residual is a difference of long vectors, and carries their rounding.
         rounding = 1e-15 * (self.length + np.abs(coef) @ terms.norms) / (bound or np.inf)
-        factor = shrinkage(pulls, terms.weights, max(NOISE, rounding) * size * terms.norms)
-        least = factor * (dual @ self.target - bound * size) - factor**2 * squares
+        noises = max(NOISE, rounding) * size * terms.norms
+        factor = shrinkage(np.abs(pulls - slopes), terms.weights, noises)
+        least = factor * fit - factor**2 * squares
+        if (
+            self.eps and not (np.abs(pulls) > noises)[terms.ridges == 0].any()
+        ):  # any dual is feasible
+            over = np.maximum(np.abs(pulls) - terms.weights, 0) * terms.ridges
+            least = max(least, fit - over @ over / (4 * self.eps))
         gap = abs(objective - least) / max(objective, self.length * problem.cheapest)
         return point_of(coef, problem.null.intercepts[0], objective, max(gap, excess / self.length))

@@ -56,11 +56,11 @@ def _solve_quantile(
     ridged, points = np.count_nonzero(l2s), []
     if ridged:
         hinges, unit = as_hinges(problem, loss)
-        points = [
-            Point(each.variables, each.values * unit, each.intercepts * unit + problem.null.intercepts,
-                  2 * unit * each.objective, each.gap)
-            for each in solve_points(hinges, l1s[:ridged] / 2, l2s[:ridged] * unit / 2)
-        ]  # fmt: skip
+        for variables, values, shift, half, gap in solve_points(
+            hinges, l1s[:ridged] / 2, l2s[:ridged] * unit / 2
+        ):
+            intercepts = problem.null.intercepts + shift * unit
+            points.append(Point(variables, values * unit, intercepts, 2 * half * unit, gap))
         problem.rounds += hinges.rounds
     if ridged < len(l1s):
         points += map(QuantileSolver(problem).solve, l1s[ridged:])

@@ -9,64 +9,43 @@ from scipy import sparse
 
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
-from wellposed.solvers.simplex import (
-    NOISE,
-    Program,
-    Ranges,
-    WorkingColumns,
-    shrinkage,
-    without_dust,
-)
+from wellposed.solvers.programs import NOISE, ProgramPath, shrinkage, without_dust
+from wellposed.solvers.simplex import Ranges
 
 _ZOOM = 100  # HiGHS's tolerances are absolute, and at their tightest too loose for unit vectors
 
 
-class DantzigSolver:
-    """Solves for one alpha after another, with columns and target at unit length."""
+class DantzigSolver(ProgramPath):
+    """Works with the columns and the target at unit length, and with a least cost of one."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, view = problem, problem.view
-        self.program, self.columns = Program(problem.max_iter), WorkingColumns(view)
-        self.length = float(np.linalg.norm(problem.null.residual)) or 1.0
+        super().__init__(problem)
+        p, self.length = self.view.shape[1], float(np.linalg.norm(problem.null.residual)) or 1.0
         self.target = problem.null.residual / self.length
-        self.factors = np.divide(1, view.norms, out=np.zeros(view.shape[1]), where=problem.usable)
-        self.price, self.costs = problem.cheapest, problem.terms.weights * self.factors
-        self.costs /= self.price
+        self.factors = np.divide(1, self.view.norms, out=np.zeros(p), where=problem.usable)
+        self.costs = problem.terms.weights * self.factors / problem.cheapest
+        self.reaches = problem.terms.weights * self.factors / self.length  # the bounds, over alpha
         self.at_zero = self.correlations = problem.null_correlations * self.factors / self.length
-        self.pulls, self.noise, self.used = np.zeros(view.shape[1]), NOISE, np.empty(0, np.int64)
+        self.pulls, self.noise, held = np.zeros(p), NOISE, self.costs > 0
+        self.alpha = (np.abs(self.at_zero[held]) / self.reaches[held]).max(initial=0.0)
         self._gram = np.empty((0, 0)), self.used
 
-    def _pressures(self, limits: np.ndarray) -> np.ndarray:
+    def _pressures(self, alpha: float) -> np.ndarray:
         """Above one for a broken constraint, and for a variable that would lower the cost."""
-        return np.maximum(
-            np.abs(self.correlations) / (limits + NOISE), self.pulls / (self.costs + self.noise)
-        )
+        broken = np.abs(self.correlations) / (alpha * self.reaches + NOISE)
+        return np.maximum(broken, self.pulls / (self.costs + self.noise))
 
-    def solve(self, alpha: float) -> Point:
-        """The solution. Its gap covers both the cost and the constraints, over all features."""
-        columns, view = self.columns, self.problem.view
-        limits = self.costs * (alpha * self.price / self.length)
-        columns.evict(self._pressures(limits), self.used)
-        columns.admit(self._pressures(limits), len(self.used) // 2)
-        while True:
-            self.problem.rounds += 1
-            features, (coef, dual) = columns.features, self._solve_working_set(limits)
-            self.used = features[(coef != 0) | (dual != 0)]
-            self.correlations = view.correlate(self.target - columns.combine(coef)) * self.factors
-            self.pulls = np.abs(view.correlate(columns.combine(dual))) * self.factors
-            self.noise = NOISE * max(np.abs(dual).max(initial=0.0), 1.0)
-            if not columns.admit(self._pressures(limits), len(self.used) // 2):
-                break
-        cost = self.costs[features] @ np.abs(coef)
-        bound = dual @ self.at_zero[features] - np.abs(dual) @ limits[features]
-        bound *= shrinkage(self.pulls, self.costs, self.noise + 0 * self.costs)
-        gap = max(abs(cost - bound) / max(cost, 1), (np.abs(self.correlations) - limits).max())
-        spread = np.zeros(view.shape[1])
-        spread[features] = coef * self.factors[features] * self.length
-        (intercept,) = self.problem.null.intercepts
-        return point_of(spread, intercept, cost * self.price * self.length, gap)
+    def _improve(self) -> bool:
+        columns, view = self.columns, self.view
+        self.problem.rounds += 1
+        self.coef, self.dual = self._solve_working_set()
+        self.used = columns.features[(self.coef != 0) | (self.dual != 0)]
+        self.correlations = view.correlate(self.target - columns.combine(self.coef)) * self.factors
+        self.pulls = np.abs(view.correlate(columns.combine(self.dual))) * self.factors
+        self.noise = NOISE * np.abs(self.dual).max(initial=1.0)
+        return False
 
-    def _solve_working_set(self, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _solve_working_set(self) -> tuple[np.ndarray, np.ndarray]:
         features, block, offsets = self.columns.features, self.columns.block, self.columns.offsets
         if not (count := len(features)):
             return np.empty(0), np.empty(0)
@@ -74,7 +53,10 @@ class DantzigSolver:
             gram = block @ block.T
             gram = gram.toarray() - np.outer(offsets, offsets) if sparse.issparse(gram) else gram
             self._gram = np.hstack([gram, -gram]), features  # for positive and negative parts
-        centres, reaches = _ZOOM * self.at_zero[features], _ZOOM * limits[features]
+        centres, reaches = (
+            _ZOOM * self.at_zero[features],
+            _ZOOM * self.alpha * self.reaches[features],
+        )
         parts, dual = self.program.solve(
             self._gram[0],
             np.tile(self.costs[features], 2),
@@ -82,3 +64,16 @@ class DantzigSolver:
             Ranges(np.r_[features, ~features], np.zeros(2 * count), np.full(2 * count, np.inf)),
         )
         return without_dust((parts[:count] - parts[count:]) / _ZOOM, 1.0), dual
+
+    def _certified(self) -> Point:
+        """The gap is relative to the cost, and also covers any excess over a bound."""
+        problem, features, limits = self.problem, self.columns.features, self.alpha * self.reaches
+        cost = self.costs[features] @ np.abs(self.coef)
+        bound = self.dual @ self.at_zero[features] - np.abs(self.dual) @ limits[features]
+        bound *= shrinkage(self.pulls, self.costs, self.noise)
+        gap = max(abs(cost - bound) / max(cost, 1), (np.abs(self.correlations) - limits).max())
+        coef = np.zeros(len(limits))
+        coef[features] = self.coef * self.factors[features] * self.length
+        return point_of(
+            coef, problem.null.intercepts[0], cost * problem.cheapest * self.length, gap
+        )

@@ -15,28 +15,21 @@ from scipy import sparse
 from wellposed.losses import Quantile
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
-from wellposed.solvers.simplex import (
-    NOISE,
-    Program,
-    Ranges,
-    WorkingColumns,
-    joined,
-    shrinkage,
-    without_dust,
-)
+from wellposed.solvers.programs import NOISE, ProgramPath, shrinkage, without_dust
+from wellposed.solvers.simplex import Ranges, joined
 
 _MANY_SAMPLES = 2000
 _BAND = 5  # times sqrt(samples * coefficients): how many samples may be on the wrong side
 
 
-class QuantileSolver:
-    """Solves for one alpha after another. Coefficients are steps away from `problem.rest`."""
+class QuantileSolver(ProgramPath):
+    """The coefficients are found as steps away from `problem.rest`."""
 
     def __init__(self, problem: Problem) -> None:
         view, terms, loss = problem.view, problem.terms, problem.statement.loss
         assert isinstance(loss, Quantile)
-        self.problem, self.view, self.loss, self.roots = problem, view, loss, view.root_weights
-        self.program, self.columns = Program(problem.max_iter), WorkingColumns(view)
+        super().__init__(problem)
+        self.loss, self.roots = loss, view.root_weights
         self.rest = np.clip(0.0, terms.lower, terms.upper)
         self.rooms = np.array([terms.upper - self.rest, self.rest - terms.lower])
         self.rooms[:, ~problem.usable] = 0
@@ -50,7 +43,8 @@ class QuantileSolver:
         self.unit = float(np.median(np.abs(errors[errors != 0]))) if errors.any() else 1.0
         self.target = self.residual = null.residual
         self.dual = self._dual_at_rest(np.sign(errors))
-        self.pulls, self.used = view.correlate(self.dual), np.empty(0, np.int64)
+        self.pulls = view.correlate(self.dual)
+        self.alpha = self.strongest_pull()
 
         self.pilot, self.pilot_errors, self.shared_names = None, errors, view.shape[0]
         if (n := view.shape[0]) >= _MANY_SAMPLES:
@@ -75,25 +69,35 @@ class QuantileSolver:
     def noises(self) -> np.ndarray:
         return NOISE * np.linalg.norm(self.dual) * self.view.norms + 1e-300
 
-    def solve(self, alpha: float) -> Point:
-        """The solution, with its gap over all samples and features."""
-        columns, limits = self.columns, alpha * self.problem.terms.weights
-        pressures = self.outward_pulls() / (limits + self.noises())
-        columns.evict(pressures, self.used)
-        guess, near = self._band(alpha)
-        columns.admit(pressures, len(self.used))
-        while True:
-            self.problem.rounds += 1
-            steps, shift = self._solve_working_set(limits, near, np.sign(guess))
-            self.used = columns.features[steps != 0]
-            self.residual = self.target - columns.combine(steps) - shift * self.roots
-            self.pulls = self.view.correlate(self.dual)
-            regrets = self._losses(self.residual) - self.dual * self.residual
-            strays = (~near & (regrets > 1e-12 * self.unit * self.view.weights)).nonzero()[0]
-            near[strays[np.abs(guess[strays]).argsort()[: near.sum()]]] = True
-            pressures = self.outward_pulls() / (limits + self.noises())
-            if not columns.admit(pressures, len(self.used)) and not len(strays):
-                return self._certified(steps, shift, limits)
+    def strongest_pull(self) -> float:
+        """The least alpha at which the dual is feasible for the penalized features."""
+        pulls, weights = self.outward_pulls(), self.problem.terms.weights
+        held = (weights > 0) & (pulls > self.noises())
+        return float((pulls[held] / weights[held]).max(initial=0.0))
+
+    def _pressures(self, alpha: float) -> np.ndarray:
+        return self.outward_pulls() / (alpha * self.problem.terms.weights + self.noises())
+
+    def _is_crowded(self, alpha: float) -> bool:
+        return self.pilot is None and super()._is_crowded(alpha)
+
+    def _begin(self, alpha: float) -> None:
+        super()._begin(alpha)
+        self.guess, self.near = self._band(alpha)
+
+    def _improve(self) -> bool:
+        """Samples that have left their side get variables of their own, the likeliest first."""
+        self.problem.rounds += 1
+        self.steps, self.shift = self._solve_working_set(self.near, np.sign(self.guess))
+        self.used = self.columns.features[self.steps != 0]
+        self.residual = self.target - self.columns.combine(self.steps) - self.shift * self.roots
+        self.pulls = self.view.correlate(self.dual)
+        if self.near.all():
+            return False
+        regrets = self._losses(self.residual) - self.dual * self.residual
+        strays = (~self.near & (regrets > 1e-12 * self.unit * self.view.weights)).nonzero()[0]
+        self.near[strays[np.abs(self.guess[strays]).argsort()[: self.near.sum()]]] = True
+        return bool(len(strays))
 
     def _losses(self, residual: np.ndarray) -> np.ndarray:
         return self.roots * self.loss.of_residuals(residual)
@@ -115,9 +119,7 @@ class QuantileSolver:
             self.pilot = None
         return guess, np.ones(n, bool)
 
-    def _solve_working_set(
-        self, limits: np.ndarray, near: np.ndarray, sides: np.ndarray
-    ) -> tuple[np.ndarray, float]:
+    def _solve_working_set(self, near: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, float]:
         """The steps of the unit columns and of the intercept. It also sets the dual."""
         columns, roots, centre = self.columns, self.roots, int(self.view.centre)
         features, samples = columns.features, near.nonzero()[0]
@@ -138,7 +140,8 @@ class QuantileSolver:
             matrix = joined([matrix, widths[None]], 0)
 
         # HiGHS's tolerances are absolute, so small penalties and residuals are magnified.
-        reaches, root_n = limits[features] / norms, np.sqrt(len(roots))
+        reaches = self.alpha * self.problem.terms.weights[features] / norms
+        root_n = np.sqrt(len(roots))
         zoom, unit = root_n / max(reaches[reaches > 0].min(initial=1.0), 1e-4), self.unit / root_n
         upper, lower = np.where(rooms > 0, reaches * zoom, np.inf)
         rows = Ranges(
@@ -167,9 +170,10 @@ class QuantileSolver:
             return steps, 0.0
         return steps, steps @ columns.offsets - multipliers[-1] * unit
 
-    def _certified(self, steps: np.ndarray, shift: float, limits: np.ndarray) -> Point:
+    def _certified(self) -> Point:
+        limits = self.alpha * self.problem.terms.weights
         problem, features, coef = self.problem, self.columns.features, self.rest.copy()
-        coef[features] += steps / self.view.norms[features]
+        coef[features] += self.steps / self.view.norms[features]
         for side, bounds in zip((1, -1), (problem.terms.upper, problem.terms.lower)):
             hit = features[
                 side * (bounds[features] - coef[features]) <= NOISE * abs(coef[features])
@@ -187,7 +191,7 @@ class QuantileSolver:
         )
         bound = factor * self.dual @ self.target - prices + limits @ np.abs(self.rest)
         gap = abs(objective - bound) / max(problem.null.loss, objective, 1e-300)
-        return point_of(coef, self.intercept + shift, objective, gap)
+        return point_of(coef, self.intercept + self.shift, objective, gap)
 
 
 def quantile_alpha_max(problem: Problem) -> float:
@@ -199,10 +203,13 @@ def quantile_alpha_max(problem: Problem) -> float:
 
     def parts(alpha: float) -> tuple[float, float, float]:
         """A solution's loss, its penalty above that at rest, and the strongest pull."""
-        point, pulls = solver.solve(alpha), solver.outward_pulls()
+        point = solver.solve(alpha)
         moved = weights[point.variables] @ np.abs(point.values - solver.rest[point.variables])
-        top = ((pulls * (pulls > solver.noises()))[held] / weights[held]).max()
-        return solver.loss.of_residuals(solver.residual) @ solver.roots, moved, top
+        return (
+            solver.loss.of_residuals(solver.residual) @ solver.roots,
+            moved,
+            solver.strongest_pull(),
+        )
 
     base, _, top = parts(4 * (norms[held] / weights[held]).max())  # no pull can be that strong
     ties = np.abs(solver.residual) <= 1e-9 * solver.unit * solver.roots

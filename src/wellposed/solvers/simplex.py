@@ -1,14 +1,10 @@
-"""Linear programs on working sets: HiGHS solves each from the basis of the one before."""
+"""Linear programs: HiGHS solves each from the basis of the one before."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from wellposed.designs import View
-from wellposed.designs.sparse import SparseView
-
-NOISE = 1e-11  # a cosine that counts as zero
 _OPTIONS = {
     "output_flag": False,
     "presolve": "off",
@@ -16,11 +12,10 @@ _OPTIONS = {
     "simplex_scale_strategy": 0,  # callers scale, so that the tolerances mean what they intend
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
+    "no_unnecessary_rebuild_refactor": False,  # the answer comes from a fresh factor
     "small_matrix_value": 1e-12,
     "infinite_cost": np.inf,
 }
-_LEAST_INTAKE = 16  # columns admitted at once; more as the support grows
-_LIKELY, _IDLE = 0.95, 0.8  # the pressures above which a column enters, and below which it leaves
 
 
 class Ranges(NamedTuple):
@@ -111,68 +106,3 @@ def joined(blocks: list[Any], axis: int) -> Any:
             list(map(sparse.csr_array, blocks)), "csr"
         )
     return np.concatenate(blocks, axis)
-
-
-class WorkingColumns:
-    """Some columns of a view, at unit length: the rows of `block - outer(offsets, root_weights)`.
-
-    `block` is sparse if X is.
-    """
-
-    def __init__(self, view: View) -> None:
-        self.view, self.features = view, np.empty(0, np.int64)
-        self.block, self.offsets = self._fetch(self.features)
-
-    def _fetch(self, features: np.ndarray) -> tuple[Any, np.ndarray]:
-        view, norms = self.view, self.view.norms[features]
-        if isinstance(view, SparseView):
-            block = view.stored[:, features].T
-            block.data /= norms.repeat(np.diff(block.indptr))
-            return block, view.offsets[features] / norms
-        block = view.gather(features)
-        block /= norms[:, None]
-        return block, np.zeros(len(features))
-
-    def combine(self, factors: np.ndarray) -> np.ndarray:
-        """The sum of the columns, each times its factor."""
-        return factors @ self.block - factors @ self.offsets * self.view.root_weights
-
-    def add(self, features: np.ndarray) -> None:
-        """These must be new."""
-        if len(features):
-            block, offsets = self._fetch(features)
-            self.block = joined([self.block, block], 0)
-            self.features = np.concatenate([self.features, features])
-            self.offsets = np.concatenate([self.offsets, offsets])
-
-    def admit(self, pressures: np.ndarray, support: int) -> bool:
-        """If an outside column's pressure exceeds one, bring in those under most pressure."""
-        pressures = pressures.copy()
-        pressures[self.features] = 0
-        if not pressures.max() > 1:
-            return False
-        likely, intake = (pressures > _LIKELY).nonzero()[0], max(_LEAST_INTAKE, support // 2)
-        if len(likely) > intake:
-            likely = np.sort(likely[pressures[likely].argpartition(-intake)[-intake:]])
-        self.add(likely)
-        return True
-
-    def evict(self, pressures: np.ndarray, used: np.ndarray) -> None:
-        """Let the idle columns go, once they are many. `used` lists some that must stay."""
-        idle = pressures[self.features] < _IDLE
-        if idle.sum() > _LEAST_INTAKE:
-            kept = (~idle | np.isin(self.features, used)).nonzero()[0]
-            self.features, self.offsets = self.features[kept], self.offsets[kept]
-            self.block = self.block[kept]
-
-
-def shrinkage(pulls: np.ndarray, limits: np.ndarray, noises: np.ndarray) -> float:
-    """The factor that makes a dual point feasible: no pull above its limit, rounding apart."""
-    over = pulls > limits + noises
-    return float((limits[over] / (pulls - noises)[over]).min(initial=1.0))
-
-
-def without_dust(values: np.ndarray, unit: float) -> np.ndarray:
-    """A degenerate vertex has coefficients that are zero but for rounding."""
-    sizes = np.abs(values)
-    return np.where(sizes > 1e-12 * unit + 1e-14 * sizes.max(initial=0.0), values, 0.0)

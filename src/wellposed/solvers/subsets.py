@@ -109,14 +109,10 @@ class SubsetSearch:
     def by_swaps(self, largest: int) -> list[Support]:
         """For each size up to `largest`, a support that no swap improves.
 
-        Each size is started from the best supports of the sizes beside it until nothing changes,
-        from forward selection, and from the columns most correlated with the target.
+        Each size is started from forward selection, and from the best supports of the sizes beside
+        it, until nothing changes.
         """
         best: dict[int, Support] = {0: ()}
-        strengths = (
-            np.abs(self.correlations[self.candidates]) / self.squares[self.candidates] ** 0.5
-        )
-        ranked = self.candidates[np.argsort(-strengths, kind="stable")[:largest]].tolist()
         pending: list[Support | None] = [*self.by_steps(largest)[:0:-1]]
         while pending:
             if (start := pending.pop()) is None or len(start) > largest:

@@ -78,7 +78,7 @@ class Pursuit(Selector):
     eps: float
 
     def grid(self) -> tuple[np.ndarray, float]:
-        """What the bound allows above least squares falls geometrically, as along the lasso path."""
+        """The room above least squares falls geometrically, as it does along the lasso path."""
         solvers = [PursuitSolver(problem, self.eps) for problem in self.problems()]
         top, floor = max(each.length for each in solvers), max(each.floor for each in solvers)
         spare = geometric_grid(np.sqrt(max(top**2 - floor**2, 0.0)), 50, 0.001 if floor else 0.01)
