@@ -1,0 +1,196 @@
+"""The commands `denoise` and `segment`. Importing this module loads nothing slow."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+_SHOWN = 60  # segments in the terminal
+
+
+def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
+    from wellposed.cli.arguments import _at_least, _strength
+
+    denoise = command("denoise", "remove noise from an image or a column, and keep its edges")
+    segment = command("segment", "cut an image or a column into constant pieces")
+    for parser in (denoise, segment):
+        add = parser.add_argument
+        add("data", type=Path, metavar="DATA", help="an image, a TIFF stack or a table")
+        add("--out", type=Path, metavar="FILE", help="the result (beside DATA)")
+        add("--overwrite", action="store_true", help="replace the result and its picture")
+        add = parser.add_argument_group("a table").add_argument
+        add("--column", metavar="COLUMN", help="the signal, if several columns hold numbers")
+        add("--by", metavar="COLUMN", help="treat each group, such as a chromosome, by itself")
+        add("--order", metavar="COLUMN", help="positions or dates (the order of the rows)")
+        add("--weights", metavar="COLUMN", help="inverse variances")
+        add = parser.add_mutually_exclusive_group().add_argument
+        add("--alpha", type=_strength, metavar="A", help="the strength (chosen from the noise)")
+        add("--noise", type=_strength, metavar="S", help="its standard deviation (estimated)")
+        if parser is segment:
+            add(
+                "--jumps",
+                type=_at_least(0),
+                metavar="K",
+                help="the most jumps in a column or group",
+            )
+    denoise.add_argument("--anisotropic", action="store_true", help="favour edges along the axes")
+    denoise.add_argument(
+        "--tol", type=_strength, default=1e-4, metavar="T", help="the gap over the objective (1e-4)"
+    )
+    segment.add_argument(
+        "--loss",
+        choices=["squared", "absolute"],
+        default="squared",
+        help="absolute resists outliers (squared)",
+    )
+
+
+def run(options: Namespace) -> None:
+    from wellposed.cli.terminal import say
+    from wellposed.io.atomic import replacing
+    from wellposed.io.images import SUFFIXES
+
+    is_image = options.data.suffix.lower() in SUFFIXES
+    if is_image and (options.column or options.by or options.order or options.weights):
+        raise ValueError("--column, --by, --order and --weights are for tables")
+    job = _ImageJob(options) if is_image else _ColumnJob(options)
+    picture = job.out.with_name(f"{job.out.stem}-comparison.png")
+    _check_free(options, job.out, picture)
+    with replacing(job.out) as result, replacing(picture) as drawing:
+        job.run(result, drawing)
+        _check_free(options, job.out, picture)  # again, after what may have been a long time
+    say(f"Result: {job.out}\nPicture: {picture}")
+
+
+def _check_free(options: Namespace, *files: Path) -> None:
+    for file in filter(Path.exists, files):
+        if file.samefile(options.data):
+            raise FileExistsError(f"{file} is the input; choose another --out")
+        if not options.overwrite:
+            raise FileExistsError(f"{file} exists; choose another --out, or add --overwrite")
+
+
+def _destination(options: Namespace, suffix: str) -> Path:
+    ending = {"denoise": "denoised", "segment": "segmented"}[options.command]
+    return options.out or options.data.with_name(f"{options.data.stem}-{ending}{suffix}")
+
+
+def _fit(options: Namespace, signal: Any, alpha: float | None, **given: Any) -> Any:
+    import wellposed as wp
+
+    given["noise"] = options.noise
+    if options.command == "denoise":
+        return wp.denoise(
+            signal, alpha, isotropic=not options.anisotropic, tol=options.tol, **given
+        )
+    return wp.segment(signal, alpha, n_jumps=options.jumps, loss=options.loss, **given)
+
+
+def _announce(options: Namespace, fit: Any) -> str:
+    """Say how the fit was made, and return a short form of that."""
+    from wellposed.cli.terminal import say
+
+    jumps = getattr(options, "jumps", None)
+    title = f"alpha = {fit.alpha:.4g}" if jumps is None else f"at most {jumps} jumps"
+    basis = "" if fit.noise is None else f", for noise of standard deviation {fit.noise:.3g}"
+    verdict = f"The relative duality gap is {fit.gap:.1g}."
+    if fit.status == "heuristic":
+        verdict = f"A heuristic found {fit.labels.max() + 1:,} regions; better ones may exist."
+    elif fit.iterations == 0:
+        verdict = "The result is exact."
+    say(f"{title}{basis}. {verdict}")
+    return title
+
+
+class _ImageJob:
+    def __init__(self, options: Namespace) -> None:
+        from wellposed.io.images import read_image
+
+        self.options, self.image = options, read_image(options.data)
+        self.out = _destination(options, self.image.format)
+        self.image.check_name(self.out)
+
+    def run(self, result: Path, drawing: Path) -> None:
+        import numpy as np
+
+        from wellposed.inverse.signals import find_channel_axis
+        from wellposed.report.comparison import draw_images, draw_lines
+
+        options, signal = self.options, self.image.signal
+        axis = find_channel_axis(self.image.channel_axis, signal.shape)
+        if getattr(options, "jumps", None) is not None and signal.ndim > 1 + (axis is not None):
+            raise ValueError("--jumps is for a column; give an image --alpha")
+        fit = _fit(options, signal, options.alpha, channel_axis=axis)
+        title = _announce(options, fit)
+        self.image.write(result, self.out.suffix, fit.coef)
+        before, after = (
+            each[..., None] if axis is None else np.moveaxis(each, axis, -1)
+            for each in (signal, fit.coef)
+        )
+        if before.ndim > 2:
+            draw_images(drawing, before, after, title)
+        else:
+            channels = enumerate(zip(before.T, after.T), 1)
+            draw_lines(drawing, {f"{number}": pair for number, pair in channels}, "value", title)
+
+
+class _ColumnJob:
+    def __init__(self, options: Namespace) -> None:
+        from wellposed.io.columns import read_column
+
+        self.options, self.out = options, _destination(options, ".csv")
+        if self.out.suffix.lower() != ".csv":
+            raise ValueError("--out must end in .csv for a table")
+        roles = options.column, options.by, options.order, options.weights
+        self.column = read_column(options.data, *roles)
+
+    def _fit(self, rows: Any, alpha: float | None) -> Any:
+        weights = None if self.column.weights is None else self.column.weights[rows]
+        return _fit(self.options, self.column.values[rows], alpha, weights=weights)
+
+    def run(self, result: Path, drawing: Path) -> None:
+        import numpy as np
+
+        from wellposed.cli.terminal import note
+        from wellposed.report.comparison import draw_lines
+
+        column, is_cut = self.column, self.options.command == "segment"
+        for line in column.grid.notes:
+            note(line)
+        # All groups end to end set one alpha, since a short one tells little of its noise.
+        whole = self._fit(np.concatenate(list(column.runs.values())), self.options.alpha)
+        title = _announce(self.options, whole)
+        alpha = None if is_cut and self.options.jumps is not None else whole.alpha
+        known = ~np.isnan(column.values) if column.weights is None else column.weights > 0
+        if not known.all():
+            note(
+                f"{np.sum(~known):,} rows have no value or no weight, and follow their neighbours."
+            )
+        levels, numbers = np.full((2, len(known)), np.nan)
+        segments: list[list[str]] = []
+        for group, rows in column.runs.items():
+            if known[rows].any():
+                fit = whole if len(column.runs) == 1 else self._fit(rows, alpha)
+                levels[rows] = fit.coef
+                if is_cut:
+                    numbers[rows] = len(segments) + 1 + fit.labels
+                    for piece in np.split(rows, fit.jumps):
+                        ends = (column.places[row] for row in piece[[0, -1]])
+                        level = f"{levels[piece[0]]:.6g}"
+                        segments.append([group, *ends, f"{known[piece].sum():,}", level])
+        added = {f"{column.name} {'level' if is_cut else 'denoised'}": levels}
+        column.write(result, added | ({f"{column.name} segment": numbers} if is_cut else {}))
+        pairs = {group: (column.values[rows], levels[rows]) for group, rows in column.runs.items()}
+        draw_lines(drawing, pairs, column.name, title)
+        if is_cut:
+            self._show(segments)
+
+    def _show(self, segments: list[list[str]]) -> None:
+        from wellposed.cli.terminal import printable, say, show_table
+
+        by, unit = self.options.by, self.options.order or "row"
+        header = [by or "", f"first {unit}", f"last {unit}", "points", "level"]
+        table = [list(map(printable, row[by is None :])) for row in [header, *segments[:_SHOWN]]]
+        show_table(table[0], table[1:])
+        if len(segments) > _SHOWN:
+            say(f"The result holds {len(segments) - _SHOWN:,} more segments.")

@@ -1,0 +1,136 @@
+"""Linear inverse problems."""
+
+from typing import Any
+
+import numpy as np
+
+from wellposed import checks
+from wellposed.inverse.equation import Equation
+from wellposed.inverse.linear_methods import EarlyStopping, Method, is_within
+from wellposed.inverse.nonlinear_methods import (
+    ElasticNet,
+    GridVariation,
+    Lasso,
+    PottsSplitting,
+    Proximal,
+)
+from wellposed.inverse.rules import RULES, Search, tikhonov
+from wellposed.inverse.segmentation import price
+from wellposed.inverse.signals import Recovery
+from wellposed.penalties import L1, L1L2, Nuclear, Penalty, RowL2
+from wellposed.penalties.total_variation import Potts, TotalVariation
+from wellposed.solvers.problem import warn_of_gaps
+
+_ORDERS = {"identity": 0, "gradient": 1, "laplacian": 2}
+_PENALTIES = {"l1": L1, "tv": TotalVariation, "potts": Potts}
+
+
+def invert(
+    operator: Any,
+    data: Any,
+    penalty: Penalty | str = "identity",
+    alpha: float | str | None = None,
+    *,
+    shape: Any = None,
+    channel_axis: int | str | None = "auto",
+    noise: float | None = None,
+    tol: float | None = None,
+    max_iter: int = 20_000,
+) -> Recovery:
+    """Minimize `sum((operator @ u - data)^2) / 2 + alpha * penalty(u)`.
+
+    Args:
+        operator: A real matrix, dense or sparse, or a SciPy or PyLops operator with its adjoint.
+        data: In any shape, with one entry for each row of the operator.
+        penalty: One of `wellposed.penalties`, or a name. "identity", "gradient" and "laplacian"
+            are Tikhonov's: half the squared norm of u or of that derivative. "l1", "tv" and
+            "potts" stand for `L1()`, `TotalVariation()` and `Potts()`. "early-stopping" takes
+            `1 / alpha` steps of accelerated Landweber iteration in place of a penalty.
+        alpha: A positive number, "discrepancy", "gcv" or "lcurve". None is the discrepancy
+            principle if `noise` is given, and otherwise a cautious GCV. For Potts it is the price
+            that `segment` would set.
+        shape: Of u. By default the operator's `dims`, or the data's shape if it is square.
+        channel_axis: Of u, as in `denoise`.
+        noise: The standard deviation of the data's errors. None estimates it.
+        tol: The largest duality gap, over the objective. The default is 1e-3 for total variation
+            on an image or volume, 1e-9 for Tikhonov and the exact methods, and otherwise 1e-6.
+
+    >>> blur = [[2, 1, 0, 0], [1, 1, 1, 0], [0, 1, 1, 1], [0, 0, 1, 2]]
+    >>> fit = invert(blur, [3.1, 5.9, 9.0, 12.0], "potts", alpha=0.1)
+    >>> fit.coef.round(1), fit.status
+    (array([1., 1., 4., 4.]), 'heuristic')
+    """
+    equation = Equation(operator, data, shape, channel_axis)
+    if isinstance(penalty, str) and penalty in _PENALTIES:
+        penalty = _PENALTIES[penalty]()
+    method = _method(equation, penalty)
+    search = Search(method, pilot_order=int(isinstance(penalty, TotalVariation | Potts)))
+    noise = None if noise is None else checks.as_number(noise, "noise")
+    tol = method.tol if tol is None else checks.as_number(tol, "tol")
+    max_iter = checks.as_count(max_iter, "max_iter", 1)
+    if alpha is None or isinstance(alpha, str):
+        alpha, noise = _choose(search, alpha, noise)
+    else:
+        alpha, noise = checks.as_number(alpha, "alpha"), None
+    if alpha == 0:
+        raise ValueError("alpha is 0, but must be positive; for least squares, use SciPy's lsqr")
+    fit = method.solve(search.data, alpha, search.nearest(alpha, search.fits), tol, max_iter)
+    objective = fit.misfit / 2 + (0 if isinstance(method, EarlyStopping) else alpha * fit.size)
+    status = method.label or "optimal"
+    if not (np.isnan(fit.gap) and method.label) and not is_within(fit, alpha, tol, search.data):
+        status = "max_iter"
+        warn_of_gaps([fit.gap / objective], tol, "Raise max_iter, tol or alpha.")
+    gap = np.nan if method.label else 2 * fit.gap / (search.data @ search.data or 1.0)
+    u = method.equation.completed(fit.u)
+    return Recovery(u, 0.0, float(objective), float(gap), status, alpha, noise, fit.iterations)
+
+
+def _choose(search: Search, rule: str | None, noise: float | None) -> tuple[float, float]:
+    if rule is not None and rule not in RULES:
+        raise ValueError(f"alpha is {rule!r}, but must be a number or one of {', '.join(RULES)}")
+    equation = search.method.equation
+    if search.room < 2:
+        raise ValueError(f"data has {len(search.data)} entries, too few to choose alpha; give one")
+    if np.linalg.norm(search.data) <= 1e-14 * np.linalg.norm(equation.data):
+        return 1.0, 0.0  # the empty model fits, at any alpha
+    if isinstance(search.method, PottsSplitting) and rule is None:
+        noise = search.pilot[1] if noise is None else noise
+        least = 1e-12 * np.mean(search.data**2)
+        return max(price(noise, (equation.channels, *equation.grid)), least), noise
+    if rule in (None, "discrepancy") and noise is not None:
+        return search.discrepancy(noise), noise
+    if rule == "lcurve":
+        alpha = search.corner()
+    else:
+        alpha = search.generalized_cross_validation(cautious=rule != "gcv")
+    noise = search.noise(alpha)
+    return search.discrepancy(noise) if rule == "discrepancy" else alpha, noise
+
+
+def _method(equation: Equation, penalty: Any) -> Method:
+    if isinstance(penalty, str) and penalty in _ORDERS:
+        return tikhonov(equation, _ORDERS[penalty])
+    if isinstance(penalty, str) and penalty == "early-stopping":
+        return EarlyStopping(equation)
+    if not isinstance(penalty, Penalty):
+        names = ", ".join([*_ORDERS, *_PENALTIES, "early-stopping"])
+        raise ValueError(f"penalty is {penalty!r}, but must be a Penalty or one of {names}")
+    if isinstance(penalty, Potts):
+        return PottsSplitting(equation)
+    if isinstance(penalty, TotalVariation):
+        if equation.grid != (equation.size,):
+            if penalty.l1_ratio:
+                raise ValueError(
+                    f"l1_ratio is for a line, but the unknown has shape {equation.shape}"
+                )
+            return GridVariation(equation, penalty.isotropic)
+        if equation.is_small and not penalty.l1_ratio:
+            return Lasso(equation, penalty, of_steps=True)
+    if isinstance(penalty, L1L2):
+        if penalty.l1_ratio == 0 and penalty.weights is None:
+            return tikhonov(equation, 0)
+        if equation.is_small or equation.stored is not None:
+            return Lasso(equation, penalty, of_steps=False)
+        return ElasticNet(equation, penalty)
+    is_matrix = isinstance(penalty, Nuclear | RowL2) and len(equation.shape) == 2
+    return Proximal(equation, penalty, equation.shape if is_matrix else (-1,))
