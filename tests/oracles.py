@@ -99,6 +99,7 @@ def cvxpy_fit(
     fit_intercept=True,
     standardize=False,
     threshold=None,
+    level=0.5,
 ):
     """The optimal objective for any loss, and a function that gives the objective of any fit."""
     import cvxpy as cp
@@ -120,6 +121,7 @@ def cvxpy_fit(
     losses = {
         "squared": lambda: cp.square(y - score) / 2,
         "huber": lambda: cp.huber(y - score, threshold) / 2,
+        "absolute": lambda: cp.abs(y - score) + (2 * level - 1) * (y - score),
         "poisson": lambda: (
             cp.exp(score) - cp.multiply(y, score) - y + y * np.log(np.maximum(y, 1e-300))
         ),

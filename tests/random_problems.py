@@ -81,19 +81,19 @@ def draw_target(rng, loss, X):
     if loss == "poisson":
         return rng.poisson(np.exp(1 + signal / 3)).astype(float)
     noisy = signal + rng.standard_t(3, len(X))
-    if loss in ("squared", "huber"):
+    if loss in ("squared", "huber", "absolute"):
         return noisy + 3
     return np.argsort(np.argsort(noisy)) * (3 if loss == "multinomial" else 2) // len(X)
 
 
-def check_loss(seed):
+def check_loss(seed, loss=None):
     """Any loss with any penalty, against cvxpy."""
     rng = np.random.default_rng(seed)
 
     def pick(*options):
         return options[rng.integers(len(options))]
 
-    loss, n, p = LOSSES[seed % 7], pick(24, 60), pick(4, 15, 90)
+    loss, n, p = loss or LOSSES[seed % 7], pick(24, 60), pick(4, 15, 90)
     X = rng.normal(size=(n, p)) + pick(0, 2) * rng.normal(size=(n, 1))
     X = X * (rng.random((n, p)) < pick(1, 0.4)) + pick(0, 0, 10)
     X[:, -1] = pick(X[:, -1], X[:, 0], 1.0)
@@ -109,16 +109,17 @@ def check_loss(seed):
     }
     if not options["unpenalized"]:
         del options["unpenalized"]
-    named = wp.losses.Huber(0.7) if loss == "huber" else loss
+    named = {"huber": wp.losses.Huber(0.7), "absolute": wp.losses.Quantile(0.3)}.get(loss, loss)
     stored = pick(np.asarray, sparse.csr_array)(X)
     grid = {"n_alphas": pick(3, 30), "alpha_min_ratio": pick(1e-2, 1e-3)}
     fits = wp.path(stored, y, wp.penalties.L1L2(l1_ratio, weights), loss=named, **options, **grid)
     assert fits.gaps.max() <= 1e-9
     at = pick(-1, len(fits) // 2)
+    options |= {"threshold": 0.7, "level": 0.3}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # cvxpy's, about its own accuracy
         best, objective = cvxpy_fit(
-            X, y, l1_ratio, fits.alphas[at], loss, weights=weights, threshold=0.7, **options
+            X, y, l1_ratio, fits.alphas[at], loss, weights=weights, **options
         )
     assert abs(objective(fits[at]) - fits[at].objective) <= 1e-10 * fits.objectives[0]
     assert fits[at].objective <= best + 2e-9 * fits.objectives[0]

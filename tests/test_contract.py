@@ -24,6 +24,10 @@ MODELS = {
     "logistic": wp.Classifier(L1L2(0.9), standardize=True),
     "squared hinge": wp.Classifier(L1(), "squared_hinge"),
     "hinge": wp.Classifier(L2(), "hinge", alpha=0.05, standardize=True),
+    "lad": wp.LADLasso(alphas=[0.3, 0.02], cv=2, standardize=True),
+    "dantzig": wp.DantzigSelector(cv=2),
+    "basis pursuit": wp.BasisPursuit(cv=2, alpha="cv"),
+    "best subset": wp.BestSubset("cv", cv=2, max_size=4),
     "tikhonov": wp.Tikhonov("cv", alphas=[1, 0.1, 0.01], standardize=True),
     "kernel": wp.KernelTikhonov("cv"),
     "kernel classes": wp.KernelTikhonovClassifier(0.01),
@@ -34,6 +38,17 @@ MODELS = {
     "table": wp.TableModel(wp.Lasso()),
 }
 Y_SCALE_MATTERS = {"elastic net"}  # its L1 and L2 terms have different units
+FOR_MANY_FITS = {
+    "lad": {"alpha": 0.02},
+    "dantzig": {"alpha": 0.02},
+    "basis pursuit": {"alpha": "gcv"},
+    "best subset": {"size": 2},
+}
+
+
+@pytest.fixture(autouse=True)
+def short_grids(monkeypatch):
+    monkeypatch.setattr("wellposed.tuning.selectors._POINTS", 4)
 
 
 @pytest.fixture(params=MODELS)
@@ -68,8 +83,8 @@ def assert_same(first, second, tolerance=1e-6):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_checks(model):
-    results = check_estimator(model, on_fail=None)
+def test_scikit_learn_checks(name, model):
+    results = check_estimator(model.set_params(**FOR_MANY_FITS.get(name, {})), on_fail=None)
     assert [
         (each["check_name"], each["exception"]) for each in results if each["status"] == "failed"
     ] == []

@@ -27,7 +27,7 @@ class BestSubset(SelectorModel):
     size : a number, or a rule such as `"aic"`, `"bic"`, `"ebic"`, `"mdl"` or `"cv"`.
     method : `"exact"` is branch and bound, for up to 100 features. The others are heuristics:
         `"swap"` ends where no exchange of one feature helps, `"forward"` is forward selection, and
-        `"omp"` orthogonal matching pursuit. `"auto"` is `"exact"` up to 50 features, else `"swap"`.
+        `"omp"` orthogonal matching pursuit. `"auto"` is `"exact"` up to 45 features, else `"swap"`.
     max_size : the largest size that a rule tries. By default the range grows as needed, to 200.
     max_nodes : the budget of branch and bound. A search that spends it warns.
     unpenalized : the numbers or names of columns that are always in, and count toward no size.
@@ -73,8 +73,8 @@ class BestSubset(SelectorModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalties(self) -> list[L1L2]:
-        return [L2() if checks.as_number(self.l2, "l2") else L1()]
+    def _penalty(self) -> L1L2:
+        return L2() if checks.as_number(self.l2, "l2") else L1()
 
     def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
         max_nodes = min(checks.as_count(self.max_nodes, "max_nodes", 1), 2**62)
@@ -84,9 +84,9 @@ class BestSubset(SelectorModel):
             self.size_ = index
         else:
             self.size_ = checks.as_count(self.size, "size", 0)
-            path, index = self._follow(family, alphas_of(np.array(self.size_))[()])
-        self.n_nodes_, unproven = family.n_nodes, "max_nodes" if family.proves else "heuristic"
-        if family.proves and (count := np.count_nonzero(path.gaps > TOL)):
+            path, index = self._follow(family, alphas_of(self.size_))
+        self.n_nodes_, unproven = family.n_nodes, "max_nodes" if family.n_nodes else "heuristic"
+        if family.n_nodes and (count := np.count_nonzero(path.gaps > TOL)):
             warnings.warn(
                 f"{count} of {len(path)} sizes are unproven after max_nodes={max_nodes}, with a "
                 f"relative gap of up to {path.gaps.max():.2g}. Raise it, or use method='swap'.",
@@ -106,7 +106,7 @@ class BestSubset(SelectorModel):
         room = p if p < n - 2 else n // 2  # near n, every subset fits perfectly
         if self.max_size is None:
             most = min(room, _MOST_SIZES)
-            family.largest = most if family.proves else min(most, _FIRST_SIZES)
+            family.largest = most if family.proves(most) else min(most, _FIRST_SIZES)
         else:
             family.largest = most = min(checks.as_count(self.max_size, "max_size", 0), p)
         while True:

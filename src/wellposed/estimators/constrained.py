@@ -45,8 +45,8 @@ class DantzigSelector(SelectorModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalties(self) -> list[L1L2]:
-        return [L1(self.weights)]
+    def _penalty(self) -> L1L2:
+        return L1(self.weights)
 
     def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
         return self._follow(Dantzig(task, view, statements, bool(self.refit)), self.alpha)
@@ -87,8 +87,8 @@ class BasisPursuit(SelectorModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalties(self) -> list[L1L2]:
-        return [L1L2(1 / (1 + 2 * checks.as_number(self.eps, "eps")), self.weights)]
+    def _penalty(self) -> L1L2:
+        return L1L2(1 / (1 + 2 * checks.as_number(self.eps, "eps")), self.weights)
 
     def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
         return self._follow(Pursuit(task, view, statements, float(self.eps)), self.alpha)

@@ -7,6 +7,7 @@ import numpy as np
 from wellposed.designs import View, as_design
 from wellposed.estimators.linear import Regressor
 from wellposed.losses import Squared
+from wellposed.penalties import L1L2
 from wellposed.solvers.api import state
 from wellposed.solvers.problem import Statement
 from wellposed.solvers.results import Path
@@ -26,7 +27,7 @@ class SelectorModel(Regressor):
         X = self._read_training(X)
         task = self._task(X, y, sample_weight, groups, Squared())
         view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
-        (penalty,) = self._penalties()
+        penalty = self._penalty()
         options = Squared(), offset, self._unpenalized(), None, self.tol, self.max_iter
         statements = [state(X.shape[1], y, task.weights, penalty, *options) for y in task.targets]
         self.path_, index = self._select(task, view, statements)
@@ -45,6 +46,10 @@ class SelectorModel(Regressor):
         fits = family.fit(alphas)
         self.n_iter_ = max(sum(problem.rounds for problem in fits.problems), 1)
         return fits.as_path()
+
+    def _penalty(self) -> L1L2:
+        """It carries the features' weights, and says whether there is an L2 term."""
+        raise NotImplementedError
 
     def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
         raise NotImplementedError

@@ -15,7 +15,7 @@ from wellposed.solvers.choice import least_squares
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
-from wellposed.solvers.programs import NOISE, shrinkage, without_dust
+from wellposed.solvers.programs import NOISE, WorkingColumns, shrinkage, without_dust
 from wellposed.solvers.quantile import QuantileSolver
 
 _EXACT = 1e-11  # a residual counts as zero at this share of the target's length
@@ -34,7 +34,7 @@ class PursuitSolver:
         # The gap here is relative to the penalty alone, which is less than the engine's unit.
         self.statement = replace(problem.statement, tol=problem.tol / 1000)
         self.engine = PathSolver(Problem(self.view, self.statement))
-        self._lengths: dict[float, float] = {}  # squared residuals, by squared penalty
+        self._lengths: dict[float, float] = {}
 
     @cached_property
     def least_squares(self) -> Point:
@@ -65,8 +65,9 @@ class PursuitSolver:
         return np.bincount(point.variables, point.values, self.view.shape[1]).astype(float)
 
     def _residual(self, coef: np.ndarray) -> np.ndarray:
-        view, used = self.view, coef.nonzero()[0]
-        return self.target - view.predict(view.rows, used, coef[None, used])[0] * view.root_weights
+        columns, used = WorkingColumns(self.view), coef.nonzero()[0]
+        columns.add(used)
+        return self.target - columns.combine(coef[used] * self.view.norms[used])
 
     def _elastic_net(self, engine: PathSolver, l1: float) -> tuple[np.ndarray, np.ndarray]:
         """Its coefficients and residual."""
@@ -74,14 +75,18 @@ class PursuitSolver:
         residual, working = engine.residual_at(l1, 2 * self.eps * l1), engine.working
         return self._spread(Point(working.variables, working.coef, working.intercepts)), residual
 
+    def length_at(self, square: float) -> float:
+        """The length of the elastic net's residual, for this square of its L1 term."""
+        if square not in self._lengths:
+            residual = self._elastic_net(self.engine, np.sqrt(square))[1]
+            self._lengths[square] = float(np.linalg.norm(residual))
+        return self._lengths[square]
+
     def _on_the_path(self, bound: float) -> tuple[np.ndarray, np.ndarray]:
         from scipy.optimize import brentq
 
         def excess(square: float) -> float:
-            if square not in self._lengths:
-                residual = self._elastic_net(self.engine, np.sqrt(square))[1]
-                self._lengths[square] = residual @ residual
-            difference = self._lengths[square] - bound**2
+            difference = self.length_at(square) ** 2 - bound**2
             return difference * (abs(difference) > 1e-13 * bound * self.length)
 
         def result(square: float) -> tuple[np.ndarray, np.ndarray]:
@@ -93,13 +98,13 @@ class PursuitSolver:
             if high > (self.top / _WEAKEST) ** 2 or not self.eps:
                 return result(high)[0], np.zeros(len(self.target))
             high *= 1e4
-        low = max((each for each in self._lengths if excess(each) < 0), default=high)
+        low = max((each for each in self._lengths if excess(each) <= 0), default=high)
         while excess(low) > 0:
             if low < (_WEAKEST * self.top) ** 2 or (
                 low < 1e-10 * self.top**2 and self.floor > bound
             ):
                 return result(low)
-            high, low = low, low * max(bound**2 / self._lengths[low] / 4, 0.1)
+            high, low = low, low * max((bound / self._lengths[low] / 2) ** 2, 0.1)
         return result(brentq(excess, low, high, xtol=1e-300, rtol=1e-15, disp=False))
 
     def _as_program(self) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +127,7 @@ class PursuitSolver:
             engine = PathSolver(Problem(view, replace(self.statement, y=y, offset=None)), start)
             coef, residual = self._elastic_net(engine, l1)
             dual, start = residual / l1, point_of(coef, 0.0, np.nan, np.nan)
-            miss = np.linalg.norm(self._residual(coef))
+            miss = float(np.linalg.norm(self._residual(coef)))
             if miss <= _EXACT / 100 * self.length or (
                 miss > before / 2 and miss < _EXACT * self.length
             ):

@@ -77,7 +77,7 @@ def as_hinges(problem: Problem, loss: Quantile) -> tuple[Problem, float]:
         twice = design.array[np.tile(view.rows, 2)]
     else:
         raise ValueError("the quantile loss with an L2 term needs X as a dense or sparse matrix")
-    unit = 2.0 ** np.round(np.log2(problem.null.loss or 1.0))  # dividing by this does not round
+    unit = 2.0 ** round(np.log2(problem.null.loss or 1.0))  # dividing by this does not round
     signs, errors = np.repeat([1.0, -1.0], view.shape[0]), problem.null.residual / view.root_weights
     weights = np.outer([loss.level, 1 - loss.level], view.weights).ravel()
     bounds = statement.bounds and (statement.bounds[0] / unit, statement.bounds[1] / unit)

@@ -232,5 +232,5 @@ class SubsetSearch:
 
 def _fit(root: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float]:
     """Least squares of a matrix's last column on some others: the coefficients and the RSS."""
-    small = np.linalg.qr(root[:, [*places, -1]], "r")
+    small = np.asarray(np.linalg.qr(root[:, [*places, -1]], "r"))
     return np.linalg.solve(small[:-1, :-1], small[:-1, -1]), float(small[-1, -1] ** 2)

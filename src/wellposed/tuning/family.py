@@ -77,9 +77,9 @@ class Family(ABC):
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> Fits:
         """On these rows, or on all. Everything learned from data is learned from them alone."""
 
-    def weakest(self) -> Fits:
-        """The one fit without a penalty, whose residuals tell the noise level."""
-        return self.fit(np.zeros(1))
+    def for_noise(self) -> "Family":
+        """The family whose residuals estimate the noise level."""
+        return self
 
     def release(self) -> None:  # noqa: B027
         """Free what is cached for fits on all rows."""

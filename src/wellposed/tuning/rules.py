@@ -62,7 +62,7 @@ class Chooser:
             )
         has_scale = not task.loss.is_likelihood
         if has_scale and rule != "gcv" and self.variance is None:
-            self.variance = self._noise_variance(family)
+            self.variance = self._noise_variance(family.for_noise())
         variance, p = self.variance if has_scale and self.variance else 1.0, family.n_features
 
         def evaluate(alphas: np.ndarray) -> Curve:
@@ -84,12 +84,12 @@ class Chooser:
     def _noise_variance(self, family: Family) -> float:
         """From the residuals of least squares if there is room, or else of a tuned fit."""
         if 2 * (family.n_features + 1) <= len(family.task.rows):
-            alphas, fits = np.zeros(1), family.weakest()
+            alphas = np.zeros(1)
         else:
             rule = "loo" if _is_quick(family) else "cv"
             pilot = Chooser(rule, None, self.cv, self.rng, None).choose(family)
             alphas = pilot.curve.grid[: pilot.index + 1]
-            fits = family.fit(alphas)
+        fits = family.fit(alphas)
         fit = criteria.statistics(family, alphas, fits)
         last = max(np.flatnonzero(fit.dof <= fit.n / 2), default=0)
         if isinstance(loss := family.task.loss, Quantile):

@@ -1,24 +1,28 @@
 """The Dantzig selector, basis pursuit and best subsets, as families that can be tuned."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from math import comb
+from typing import Any
 
 import numpy as np
 
 from wellposed.designs import View
+from wellposed.penalties import L1
 from wellposed.solvers.basis_pursuit import PursuitSolver
-from wellposed.solvers.choice import least_squares
 from wellposed.solvers.dantzig import DantzigSolver
 from wellposed.solvers.grid import alpha_max, geometric_grid
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, Statement, warn_of_points
 from wellposed.solvers.subsets import SubsetSearch
 from wellposed.tuning.family import Family, Task
-from wellposed.tuning.penalized import PenalizedFits, refit
+from wellposed.tuning.penalized import Penalized, PenalizedFits, refit
 
 METHODS = ("auto", "exact", "swap", "forward", "omp")
-_PROVEN, _MOST_PROVEN = 50, 100  # features, for "auto" and for "exact"
+_PROVEN, _MOST_PROVEN = 45, 100  # features, for "auto" and for "exact"
+_POINTS = 50  # on a default grid
+_FEW_SUBSETS = 100_000
 _BEYOND = 2  # larger sizes that are searched, because they seed the smaller ones
 
 
@@ -34,26 +38,35 @@ class Selector(Family):
         self.n_features = self.view.shape[1]
         self._last: PenalizedFits | None = None
 
-    def problems(self, train: np.ndarray | None = None) -> list[Problem]:
-        view = self.view if train is None else self.view.only(train)
-        return [Problem(view, statement) for statement in self.statements]
+    @cached_property
+    def _solvers(self) -> list[Any]:
+        """Those for all samples are kept, with what they have learned."""
+        return self._solvers_on(self.view)
+
+    def _solvers_on(self, view: View) -> list[Any]:
+        return [self._solver(Problem(view, statement)) for statement in self.statements]
 
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> PenalizedFits:
         if train is None and self._last is not None and np.array_equal(alphas, self._last.alphas):
             return self._last  # a criterion has made this path already
-        problems = self.problems(train)
-        paths = [self._points(problem, alphas, train is None) for problem in problems]
+        solvers = self._solvers if train is None else self._solvers_on(self.view.only(train))
+        paths = [self._points(solver, alphas, train is None) for solver in solvers]
         l2s = np.full(len(alphas), getattr(self, "l2", 0.0))
-        fits = PenalizedFits(problems, alphas, l2s, paths, selects=True)
+        fits = PenalizedFits([each.problem for each in solvers], alphas, l2s, paths, selects=True)
         self._last = fits if train is None else self._last
         return fits
 
-    def weakest(self) -> PenalizedFits:
-        problems, zero = self.problems(), np.zeros(1)
-        return PenalizedFits(problems, zero, zero, [[least_squares(each)] for each in problems])
+    def for_noise(self) -> Family:
+        """The lasso is quicker, and unlike a best subset it does not fit much of the noise."""
+        view = self.view.source.view(self.task.weights, self.view.centre, True)
+        statements = [replace(each, unpenalized=None) for each in self.statements]
+        return Penalized(self.task, view, statements, L1())
 
     @abstractmethod
-    def _points(self, problem: Problem, alphas: np.ndarray, is_whole: bool) -> list[Point]:
+    def _solver(self, problem: Problem) -> Any: ...
+
+    @abstractmethod
+    def _points(self, solver: Any, alphas: np.ndarray, is_whole: bool) -> list[Point]:
         """One for each alpha, on all samples or on a fold's."""
 
 
@@ -61,14 +74,18 @@ class Selector(Family):
 class Dantzig(Selector):
     refit: bool
 
+    def _solver(self, problem: Problem) -> DantzigSolver:
+        return DantzigSolver(problem)
+
     def grid(self) -> tuple[np.ndarray, float]:
-        grid = geometric_grid(max(alpha_max(each, 1.0) for each in self.problems()), 50, 0.01)
+        top = max(alpha_max(each.problem, 1.0) for each in self._solvers)
+        grid = geometric_grid(top, _POINTS, 0.01)
         return grid, 1e-6 * grid[0]
 
-    def _points(self, problem: Problem, alphas: np.ndarray, is_whole: bool) -> list[Point]:
-        points = list(map(DantzigSolver(problem).solve, alphas))
-        warn_of_points(points, problem)
-        return [refit(problem, point, 0.0, 0.0) for point in points] if self.refit else points
+    def _points(self, solver: DantzigSolver, alphas: np.ndarray, is_whole: bool) -> list[Point]:
+        points = list(map(solver.solve, alphas))
+        warn_of_points(points, solver.problem)
+        return [refit(solver.problem, each, 0.0, 0.0) for each in points] if self.refit else points
 
 
 @dataclass
@@ -77,15 +94,19 @@ class Pursuit(Selector):
 
     eps: float
 
-    def grid(self) -> tuple[np.ndarray, float]:
-        """The room above least squares falls geometrically, as it does along the lasso path."""
-        solvers = [PursuitSolver(problem, self.eps) for problem in self.problems()]
-        top, floor = max(each.length for each in solvers), max(each.floor for each in solvers)
-        spare = geometric_grid(np.sqrt(max(top**2 - floor**2, 0.0)), 50, 0.001 if floor else 0.01)
-        return np.hypot(floor, spare) * (1 + 1e-12), np.inf
+    def _solver(self, problem: Problem) -> PursuitSolver:
+        return PursuitSolver(problem, self.eps)
 
-    def _points(self, problem: Problem, alphas: np.ndarray, is_whole: bool) -> list[Point]:
-        solver, points = PursuitSolver(problem, self.eps), []
+    def grid(self) -> tuple[np.ndarray, float]:
+        """The residuals along the lasso's path, so that every bound can be met."""
+        lengths = []
+        for solver in self._solvers:
+            l1s = geometric_grid(alpha_max(solver.problem, 1.0) or solver.top, _POINTS, 0.001)
+            lengths.append([solver.length_at(l1**2) for l1 in l1s])
+        return np.unique(np.max(lengths, axis=0))[::-1], np.inf
+
+    def _points(self, solver: PursuitSolver, alphas: np.ndarray, is_whole: bool) -> list[Point]:
+        points = []
         for alpha in alphas:
             point = solver.solve(alpha)
             if point is None and is_whole:
@@ -95,18 +116,18 @@ class Pursuit(Selector):
                     "Give a larger alpha, or a rule such as 'cv'"
                 )
             points.append(point or solver.least_squares)  # the nearest that a fold can come
-        warn_of_points(points, problem)
+        warn_of_points(points, solver.problem)
         return points
 
 
-def alphas_of(sizes: np.ndarray) -> np.ndarray:
+def alphas_of(sizes: Any) -> Any:
     """Tuning expects a strength that falls as the model grows."""
     return 1 / (1 + sizes)
 
 
 @dataclass
 class Subsets(Selector):
-    """The model of size k has an alpha of `1 / (1 + k)`."""
+    """Folds use the heuristic search alone."""
 
     l2: float
     method: str
@@ -123,47 +144,40 @@ class Subsets(Selector):
                 f"{self.n_candidates}; use method='swap'"
             )
 
-    @cached_property
-    def _searches(self) -> list[SubsetSearch]:
-        """Those on all samples remember what they have tried."""
-        return [SubsetSearch(problem, self.l2) for problem in super().problems()]
-
-    def problems(self, train: np.ndarray | None = None) -> list[Problem]:
-        return (
-            [each.problem for each in self._searches] if train is None else super().problems(train)
-        )
+    def _solver(self, problem: Problem) -> SubsetSearch:
+        return SubsetSearch(problem, self.l2)
 
     @property
     def n_candidates(self) -> int:
-        return max(len(search.candidates) for search in self._searches)
+        return max(len(search.candidates) for search in self._solvers)
 
     @property
     def n_nodes(self) -> int:
-        return sum(search.nodes for search in self._searches)
+        return sum(search.nodes for search in self._solvers)
 
-    @property
-    def proves(self) -> bool:
-        return self.method == "exact" or (self.method == "auto" and self.n_candidates <= _PROVEN)
+    def proves(self, size: int) -> bool:
+        """Whether to branch and bound. With p near n no branch is cut, and all are tried."""
+        p = self.n_candidates
+        if self.method != "auto" or p > _PROVEN:
+            return self.method == "exact"
+        return p < len(self.task.rows) - 1 or comb(p, min(size, p // 2)) <= _FEW_SUBSETS
 
     def grid(self) -> tuple[np.ndarray, float]:
         return alphas_of(np.arange(self.largest + 1)), np.inf
 
-    def _points(self, problem: Problem, alphas: np.ndarray, is_whole: bool) -> list[Point]:
-        if is_whole:
-            search = next(each for each in self._searches if each.problem is problem)
-        else:
-            search = SubsetSearch(problem, self.l2)
-        sizes = np.minimum(np.rint(1 / alphas - 1).astype(int), len(search.candidates))
+    def _points(self, solver: SubsetSearch, alphas: np.ndarray, is_whole: bool) -> list[Point]:
+        most = min(len(solver.candidates), np.inf if self.l2 else solver.view.shape[0])
+        sizes = np.minimum(np.rint(1 / alphas - 1), most).astype(int)
         if self.method == "omp":
-            supports = search.by_matching_pursuit(sizes[-1])
+            supports = solver.by_matching_pursuit(sizes[-1])
         elif self.method == "forward":
-            supports = search.by_steps(sizes[-1])
+            supports = solver.by_steps(sizes[-1])
         else:
-            supports = search.by_swaps(sizes[-1] + _BEYOND)[: sizes[-1] + 1]
+            supports = solver.by_swaps(sizes[-1] + _BEYOND)[: sizes[-1] + 1]
         bounds = np.zeros(len(supports))
-        if is_whole and self.proves:
-            supports, bounds = search.prove(supports, sizes[0], self.max_nodes)
+        if is_whole and self.proves(sizes[-1]):
+            supports, bounds = solver.prove(supports, sizes[0], self.max_nodes)
         supports, bounds = [supports[size] for size in sizes], bounds[sizes]
         if is_whole:
-            bounds = np.maximum(bounds, search.quick_bounds(supports, sizes))
-        return search.points(supports, bounds)
+            bounds = np.maximum(bounds, solver.quick_bounds(supports, sizes))
+        return solver.points(supports, bounds)
