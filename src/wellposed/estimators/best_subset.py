@@ -2,17 +2,18 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from wellposed import checks
 from wellposed.designs import View
 from wellposed.estimators.selector import SelectorModel
-from wellposed.penalties import L1, L1L2, L2
+from wellposed.penalties import L1, L2
+from wellposed.penalties.base import Penalty
 from wellposed.solvers.problem import MAX_ITER, TOL, ConvergenceWarning, Statement
 from wellposed.solvers.results import Path
-from wellposed.tuning.family import Task
+from wellposed.tuning.family import Family, Task
 from wellposed.tuning.rules import RULES
 from wellposed.tuning.selectors import Subsets, alphas_of
 
@@ -53,7 +54,7 @@ class BestSubset(SelectorModel):
     ([7, 20], 'optimal')
     """
 
-    alphas, tol, max_iter = None, TOL, MAX_ITER
+    alpha, alphas, tol, max_iter = None, None, TOL, MAX_ITER
 
     def __init__(
         self,
@@ -73,30 +74,42 @@ class BestSubset(SelectorModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalty(self) -> L1L2:
-        return L2() if checks.as_number(self.l2, "l2") else L1()
+    def _penalties(self) -> list[Penalty]:
+        return [L2() if checks.as_number(self.l2, "l2") else L1()]
 
-    def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
+    def _selector(self, task: Task, view: View, statements: list[Statement]) -> Family:
         max_nodes = min(checks.as_count(self.max_nodes, "max_nodes", 1), 2**62)
-        family = Subsets(task, view, statements, float(self.l2), self.method, max_nodes)
+        return Subsets(task, view, statements, float(self.l2), self.method, max_nodes)
+
+    def _tune(self, families: list[Family], rule: Any) -> tuple[int, np.ndarray, int]:
+        (family,) = families
+        assert isinstance(family, Subsets)
         if isinstance(self.size, str):
-            path, index = self._choose_size(family)
+            _, alphas, index = self._choose_size(family)
             self.size_ = index
         else:
             self.size_ = checks.as_count(self.size, "size", 0)
-            path, index = self._follow(family, alphas_of(self.size_))
-        self.n_nodes_, unproven = family.n_nodes, "max_nodes" if family.n_nodes else "heuristic"
-        if family.n_nodes and (count := np.count_nonzero(path.gaps > TOL)):
+            _, alphas, index = super()._tune(families, alphas_of(self.size_))
+        family.fit(alphas)  # which it keeps
+        self.n_nodes_ = family.n_nodes
+        return 0, alphas, index
+
+    def _fit(self, X: Any, task: Task, offset: Any) -> Self:
+        super()._fit(X, task, offset)
+        gaps, unproven = self.path_.gaps, "max_nodes" if self.n_nodes_ else "heuristic"
+        if self.n_nodes_ and (count := np.count_nonzero(gaps > TOL)):
             warnings.warn(
-                f"{count} of {len(path)} sizes are unproven after max_nodes={max_nodes}, with a "
-                f"relative gap of up to {path.gaps.max():.2g}. Raise it, or use method='swap'.",
+                f"{count} of {len(gaps)} sizes are unproven after max_nodes={self.max_nodes}, with "
+                f"a relative gap of up to {gaps.max():.2g}. Raise it, or use method='swap'.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        statuses = tuple("optimal" if gap <= TOL else unproven for gap in path.gaps)
-        return replace(path, statuses=statuses), index
+        statuses = tuple("optimal" if gap <= TOL else unproven for gap in gaps)
+        self.path_: Path = replace(self.path_, statuses=statuses)
+        self.status_ = "optimal" if self.gap_ <= TOL else unproven
+        return self
 
-    def _choose_size(self, family: Subsets) -> tuple[Path, int]:
+    def _choose_size(self, family: Subsets) -> tuple[int, np.ndarray, int]:
         """Double the range of sizes while the choice is near its end."""
         if self.size not in RULES:
             raise ValueError(
@@ -110,7 +123,7 @@ class BestSubset(SelectorModel):
         else:
             family.largest = most = min(checks.as_count(self.max_size, "max_size", 0), p)
         while True:
-            _, alphas, index = self._tune([family], self.size)
+            _, alphas, index = super()._tune([family], self.size)
             if family.largest == most or index < 0.75 * family.largest:
                 break
             family.largest = min(2 * family.largest, most)
@@ -119,6 +132,6 @@ class BestSubset(SelectorModel):
                 f"size={self.size!r} chose {most} features, the most that it tried. "
                 "Use a stricter rule such as 'mdl', or set max_size.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
-        return self._path(family, alphas), index
+        return 0, alphas, index

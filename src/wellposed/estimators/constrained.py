@@ -6,9 +6,9 @@ from wellposed import checks
 from wellposed.designs import View
 from wellposed.estimators.selector import SelectorModel
 from wellposed.penalties import L1, L1L2
+from wellposed.penalties.base import Penalty
 from wellposed.solvers.problem import MAX_ITER, TOL, Statement
-from wellposed.solvers.results import Path
-from wellposed.tuning.family import Task
+from wellposed.tuning.family import Family, Task
 from wellposed.tuning.selectors import Dantzig, Pursuit
 
 
@@ -45,11 +45,11 @@ class DantzigSelector(SelectorModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalty(self) -> L1L2:
-        return L1(self.weights)
+    def _penalties(self) -> list[Penalty]:
+        return [L1(self.weights)]
 
-    def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
-        return self._follow(Dantzig(task, view, statements, bool(self.refit)), self.alpha)
+    def _selector(self, task: Task, view: View, statements: list[Statement]) -> Family:
+        return Dantzig(task, view, statements, bool(self.refit))
 
 
 class BasisPursuit(SelectorModel):
@@ -87,8 +87,8 @@ class BasisPursuit(SelectorModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalty(self) -> L1L2:
-        return L1L2(1 / (1 + 2 * checks.as_number(self.eps, "eps")), self.weights)
+    def _penalties(self) -> list[Penalty]:
+        return [L1L2(1 / (1 + 2 * checks.as_number(self.eps, "eps")), self.weights)]
 
-    def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
-        return self._follow(Pursuit(task, view, statements, float(self.eps)), self.alpha)
+    def _selector(self, task: Task, view: View, statements: list[Statement]) -> Family:
+        return Pursuit(task, view, statements, float(self.eps))

@@ -2,54 +2,29 @@
 
 from typing import Any, Self
 
-import numpy as np
-
-from wellposed.designs import View, as_design
+from wellposed.designs import View
 from wellposed.estimators.linear import Regressor
-from wellposed.losses import Squared
-from wellposed.penalties import L1L2
-from wellposed.solvers.api import state
 from wellposed.solvers.problem import Statement
-from wellposed.solvers.results import Path
-from wellposed.tuning.family import Task
-from wellposed.tuning.selectors import Selector
+from wellposed.tuning.family import Family, Task
+from wellposed.tuning.penalized import Penalized
 
 
 class SelectorModel(Regressor):
-    """A subclass turns the checked data into a path, and chooses a point of it."""
+    """Its penalty only carries the features' weights, and says whether there is an L2 term."""
 
-    loss = "squared"
+    loss, bounds, adaptive, relax = "squared", None, 0.0, 1.0
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
-    ) -> Self:
-        """Samples that share a value of `groups` stay in one fold. `offset` is added to scores."""
-        X = self._read_training(X)
-        task = self._task(X, y, sample_weight, groups, Squared())
-        view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
-        penalty = self._penalty()
-        options = Squared(), offset, self._unpenalized(), None, self.tol, self.max_iter
-        statements = [state(X.shape[1], y, task.weights, penalty, *options) for y in task.targets]
-        self.path_, index = self._select(task, view, statements)
-        fit = self.path_[index]
-        self.coef_ = self._shaped(np.atleast_2d(fit.coef.T))
-        self.intercept_ = self._shaped(np.atleast_1d(fit.intercept))
-        self.gap_, self.status_, self.has_offset_ = fit.gap, fit.status, offset is not None
+    def _family(self, task: Task, view: View, offset: Any, penalty: Any, relax: Any) -> Family:
+        penalized = super()._family(task, view, offset, penalty, relax)
+        assert isinstance(penalized, Penalized)
+        return self._selector(task, view, penalized.statements)
+
+    def _selector(self, task: Task, view: View, statements: list[Statement]) -> Family:
+        raise NotImplementedError
+
+    def _fit(self, X: Any, task: Task, offset: Any) -> Self:
+        super()._fit(X, task, offset)
+        for name in ("penalty_", "l1_ratio_", "relax_"):
+            delattr(self, name)
+        self.n_iter_ = max(self.n_iter_, 1)
         return self
-
-    def _follow(self, family: Selector, rule: Any) -> tuple[Path, int]:
-        """The family's path, and the place on it that the rule chooses."""
-        _, alphas, index = self._tune([family], rule)
-        return self._path(family, alphas), index
-
-    def _path(self, family: Selector, alphas: np.ndarray) -> Path:
-        fits = family.fit(alphas)
-        self.n_iter_ = max(sum(problem.rounds for problem in fits.problems), 1)
-        return fits.as_path()
-
-    def _penalty(self) -> L1L2:
-        """It carries the features' weights, and says whether there is an L2 term."""
-        raise NotImplementedError
-
-    def _select(self, task: Task, view: View, statements: list[Statement]) -> tuple[Path, int]:
-        raise NotImplementedError

@@ -56,10 +56,10 @@ class PursuitSolver:
             coef, dual = self._on_the_path(bound)
         else:
             coef, dual = self._at_the_limit() if self.eps else self._as_program()
-        excess = np.linalg.norm(self._residual(coef)) - bound
-        if excess > slack and self.floor > bound + slack:
+        residual = self._residual(coef)
+        if np.linalg.norm(residual) > bound + slack and self.floor > bound + slack:
             return None
-        return self._certified(coef, dual, bound, excess)
+        return self._certified(coef, dual, residual, bound)
 
     def _spread(self, point: Point) -> np.ndarray:
         return np.bincount(point.variables, point.values, self.view.shape[1]).astype(float)
@@ -67,7 +67,9 @@ class PursuitSolver:
     def _residual(self, coef: np.ndarray) -> np.ndarray:
         columns, used = WorkingColumns(self.view), coef.nonzero()[0]
         columns.add(used)
-        return self.target - columns.combine(coef[used] * self.view.norms[used])
+        residual = self.target - columns.combine(coef[used] * self.view.norms[used])
+        roots = self.view.root_weights * self.view.centre  # a large mean is subtracted inexactly
+        return residual - residual @ roots * roots
 
     def _elastic_net(self, engine: PathSolver, l1: float) -> tuple[np.ndarray, np.ndarray]:
         """Its coefficients and residual."""
@@ -113,7 +115,7 @@ class PursuitSolver:
         solver = QuantileSolver(robust)
         for alpha in 0.01 ** np.arange(1, 8) / self.problem.cheapest:
             point = solver.solve(alpha)
-            if np.linalg.norm(solver.residual) <= _EXACT * self.length:
+            if np.linalg.norm(solver.residual) <= self.problem.tol * self.length:
                 break
         self.problem.rounds += robust.rounds
         return self._spread(point), solver.dual / alpha
@@ -138,13 +140,18 @@ class PursuitSolver:
         coef[without_dust(coef * view.norms, self.length) == 0] = 0.0
         return coef, dual
 
-    def _certified(self, coef: np.ndarray, dual: np.ndarray, bound: float, excess: float) -> Point:
+    def _certified(
+        self, coef: np.ndarray, dual: np.ndarray, residual: np.ndarray, bound: float
+    ) -> Point:
         """The gap is relative to the objective, and also covers any excess over the bound."""
         problem, terms = self.problem, self.problem.terms
         slopes = 2 * self.eps * terms.ridges * coef
         squares, size = slopes @ coef / 2, np.linalg.norm(dual)
         objective = terms.weights @ np.abs(coef) + squares
-        pulls, fit = self.view.correlate(dual) * problem.usable, dual @ self.target - bound * size
+        pulls, length = self.view.correlate(dual) * problem.usable, np.linalg.norm(residual)
+        # The objective is certified for the target less that excess, which rounding can cause.
+        excess = max(float(length) - bound, 0.0)
+        fit = dual @ (self.target - residual * (excess and excess / length)) - bound * size
         # A short residual is a difference of long vectors, and carries their rounding.
         rounding = 1e-15 * (self.length + np.abs(coef) @ terms.norms) / (bound or np.inf)
         noises = max(NOISE, rounding) * size * terms.norms

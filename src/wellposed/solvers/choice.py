@@ -90,14 +90,17 @@ def least_squares(problem: Problem) -> Point:
     """The plain fit on all features that are not left out."""
     statement, weights = problem.statement, problem.statement.weights
     weights = weights if weights is not None and np.isinf(weights).any() else None
-    plain = Statement(statement.y, offset=statement.offset, weights=weights)
-    return solve_points(Problem(problem.view, plain), np.zeros(1), np.zeros(1))[0]
+    plain = Problem(problem.view, Statement(statement.y, offset=statement.offset, weights=weights))
+    if isinstance(plain.view, DenseView):
+        return _least_squares(plain)
+    return solve_points(plain, np.zeros(1), np.zeros(1))[0]
 
 
 def _least_squares(problem: Problem) -> Point:
     """The solution of least norm. Unlike a Gram matrix, this copes with any conditioning."""
     view, target, (n, p) = problem.view, problem.null.residual, problem.view.shape
     columns, rows = view.gather(np.arange(p)), np.arange(n)
+    columns[~problem.usable] = 0
     units = np.where(view.norms > 0, view.norms, 1.0) if p < n else np.ones(p)
     data = rows, np.ones(n), target[None], view.root_weights[:, None][:, : view.centre]
 
@@ -106,7 +109,7 @@ def _least_squares(problem: Problem) -> Point:
 
     spectrum = Primal(features, p, *data) if p < n else Wide(features, *data)
     (coef,) = spectrum.coefs(np.zeros(1))
-    gap, coef = spectrum.gap(coef, 0.0), coef[0] / units * (view.norms > 0)
+    gap, coef = spectrum.gap(coef, 0.0), coef[0] / units * problem.usable
     warn_of_gaps([gap], problem.tol, "X is too ill-conditioned for least squares.")
     residual, used = target - coef @ columns, coef.nonzero()[0]
     problem.rounds += 1

@@ -166,11 +166,11 @@ class QuantileSolver(ProgramPath):
         if len(samples) < len(roots):
             self.dual = values[len(samples) : len(names)] @ shares
         self.dual[samples] = values[: len(samples)]
-        if not (centre and steps.any()):  # of a range of medians, keep the middle
-            return steps, 0.0
-        return steps, steps @ columns.offsets - multipliers[-1] * unit
+        return steps, (steps @ columns.offsets - multipliers[-1] * unit) * centre
 
     def _certified(self) -> Point:
+        if not self.steps.any():  # of a range of medians, keep the middle
+            self.residual, self.shift = self.target, 0.0
         limits = self.alpha * self.problem.terms.weights
         problem, features, coef = self.problem, self.columns.features, self.rest.copy()
         coef[features] += self.steps / self.view.norms[features]
