@@ -16,6 +16,16 @@ from wellposed.tuning.quadratic import Kernelized
 _LARGEST_AUTO_EXACT, _AUTO_CENTRES, _LARGEST_EXACT = 10_000, 1000, 40_000
 
 
+def count_centres(n_centres: Any, n: int) -> int | None:
+    """How many of n rows span the solution, or None for all."""
+    if n_centres == "auto":
+        return None if n <= _LARGEST_AUTO_EXACT else _AUTO_CENTRES
+    count = n if n_centres is None else checks.as_count(n_centres, "n_centres", 1)
+    if min(count, n) > _LARGEST_EXACT:
+        raise ValueError(f"at most {_LARGEST_EXACT} centres are supported; lower n_centres")
+    return count
+
+
 class KernelModel(Tuned):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -28,7 +38,7 @@ class KernelModel(Tuned):
         X = self._read_training(X)
         task = self._task(X, y, sample_weight, groups, Squared())
         intercept = bool(self.fit_intercept)
-        count = self._count(len(task.rows))
+        count = count_centres(self.n_centres, len(task.rows))
         seed = int(random_generator(self.random_state).integers(2**32))
         kernels = [
             kernel_function(
@@ -55,14 +65,6 @@ class KernelModel(Tuned):
         self.intercept_, self.gap_ = self._shaped(fits.effects[0].sum(axis=1)), certified(fits)
         self.is_exact_ = len(rows) == len(task.rows)
         return self
-
-    def _count(self, n: int) -> int | None:
-        if self.n_centres == "auto":
-            return None if n <= _LARGEST_AUTO_EXACT else _AUTO_CENTRES
-        count = n if self.n_centres is None else checks.as_count(self.n_centres, "n_centres", 1)
-        if min(count, n) > _LARGEST_EXACT:
-            raise ValueError(f"at most {_LARGEST_EXACT} centres are supported; lower n_centres")
-        return count
 
     def _scores(self, X: Any) -> np.ndarray:
         X = self._read_columns(X)
