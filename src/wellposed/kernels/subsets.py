@@ -20,7 +20,7 @@ def best_moves(
     pivots: np.ndarray,
     squares: np.ndarray,
     correlations: np.ndarray,
-) -> tuple[int, int, int]:
+) -> tuple[int, int, np.int64]:
     """The best column to add, and the best swap: a place in the support and the column for it.
 
     With G the Gram matrix and H the inverse of its block on the support, `rows` are the support's
@@ -38,7 +38,7 @@ def best_moves(
     for j in range(p):
         if squares[j] > DEPENDENT and correlations[j] ** 2 > gain * squares[j]:
             added, gain = j, correlations[j] ** 2 / squares[j]
-    place, swapped, gain = -1, -1, TIE
+    place, swapped, gain = -1, np.int64(-1), TIE
     for i in range(size):
         loading, share, inverse = loadings[i], coef[i] / pivots[i], 1 / pivots[i]
         loss = coef[i] * share

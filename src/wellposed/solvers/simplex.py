@@ -32,7 +32,8 @@ class Program:
     def __init__(self, max_iter: int) -> None:
         import highspy
 
-        self._highs, self._max_iter = highspy.Highs(), max_iter
+        self._highs: Any = highspy.Highs()
+        self._max_iter = max_iter
         for option in _OPTIONS.items():
             self._highs.setOptionValue(*option)
         self._rows = self._columns = np.empty(0, np.int64)

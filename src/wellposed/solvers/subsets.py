@@ -1,5 +1,6 @@
 """Best subsets: the least `mean(r^2) / 2 + l2 |b|^2 / 2` with at most k penalized features."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
 
 Support = tuple[int, ...]  # in increasing order
+_THOROUGH, _SMALL = 2000, 12  # the features and the size, up to which more starts are tried
+_RUNNERS_UP = 4  # of each size
 _CACHE = 2**25  # entries of the Gram matrix that are kept
 
 
@@ -93,7 +96,7 @@ class SubsetSearch:
         self._seen[support] = moves = Moves(
             1 - along @ (along / values),
             changed(size, added) if added >= 0 else None,
-            changed(place, swapped) if place >= 0 else None,
+            changed(place, int(swapped)) if place >= 0 else None,
             changed(int((coef**2 / pivots).argmin())) if size else None,
         )
         return moves
@@ -110,18 +113,34 @@ class SubsetSearch:
         """For each size up to `largest`, a support that no swap improves.
 
         Each size is started from forward selection, and from the best supports of the sizes beside
-        it, until nothing changes.
+        it, until nothing changes. Where a step is cheap, it also starts from the columns most
+        correlated with the target, and from the neighbours of a few runners-up.
         """
         best: dict[int, Support] = {0: ()}
-        pending: list[Support | None] = [*self.by_steps(largest)[:0:-1]]
+        pending: list[Support | None] = []
+        runners_up, room = defaultdict[int, set[Support]](set), 0
+        if len(self.candidates) <= _THOROUGH:
+            order = np.argsort(-np.abs(self.correlations[self.candidates]), kind="stable")
+            ranked, room = self.candidates[order[: min(largest, _SMALL)]].tolist(), _RUNNERS_UP
+            pending += [tuple(sorted(ranked[:size])) for size in range(len(ranked), 1, -1)]
+        pending += self.by_steps(largest)[:0:-1]
         while pending:
             if (start := pending.pop()) is None or len(start) > largest:
                 continue
             found, size = self._descend(start), len(start)
-            moves = self.moves(found)
-            if moves.rss < (self.moves(best[size]).rss - TIE if size in best else np.inf):
+            moves, others = self.moves(found), runners_up[size]
+            record = self.moves(best[size]).rss if size in best else np.inf
+            if moves.rss < record - TIE:
                 best[size] = found
-                pending += [moves.larger, moves.smaller]
+            elif (
+                record + TIE < moves.rss < 1.1 * record
+                and found not in others
+                and len(others) < room * (size <= _SMALL)
+            ):
+                others.add(found)
+            else:
+                continue
+            pending += [moves.larger, moves.smaller]
         supports: list[Support] = [()]
         for size in range(1, largest + 1):  # a column must earn its place
             gain = self.moves(supports[-1]).rss - self.moves(best.get(size, ())).rss
