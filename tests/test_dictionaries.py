@@ -39,7 +39,7 @@ def rectangles(images):
     columns = []
     for cells in CELLS:
         for a, top, b, left in product(range(height), range(height), range(width), range(width)):
-            mask = np.kron(cells, np.ones((a + 1, b + 1)))
+            mask = np.repeat(cells, a + 1, 0).repeat(b + 1, 1)
             part = images[:, top : top + mask.shape[0], left : left + mask.shape[1]]
             if part.shape[1:] == mask.shape:
                 columns.append((part * mask).sum(axis=(1, 2)))
@@ -72,16 +72,36 @@ def unit(images):
 
 CASES = {  # the shape of an input, the dictionary, and its matrix
     "rectangles": ((4, 5), designs.RectangleFeatures, rectangles),
-    "normalized": ((7, 6), lambda x: designs.RectangleFeatures(x, True), lambda x: rectangles(unit(x))),
-    "fourier": ((), lambda x: designs.Fourier(3 * x - 1, 50, interval=(-1, 2)), lambda x: waves(x, 50)),
+    "normalized": (
+        (7, 6),
+        lambda x: designs.RectangleFeatures(x, True),
+        lambda x: rectangles(unit(x)),
+    ),
+    "fourier": (
+        (),
+        lambda x: designs.Fourier(3 * x - 1, 50, interval=(-1, 2)),
+        lambda x: waves(x, 50),
+    ),
     "haar": ((), lambda x: designs.Wavelets(x, 7), lambda x: haar(x, 7)),
     "products": ((13,), designs.PairwiseProducts, pairs),
-    "distinct": ((13,), lambda X: designs.PairwiseProducts(X, False), lambda X: pairs(X, combinations)),
+    "distinct": (
+        (13,),
+        lambda X: designs.PairwiseProducts(X, False),
+        lambda X: pairs(X, combinations),
+    ),
     "gaussians": ((2,), lambda X: designs.Gaussians(X, np.c_[KNOTS, 1 - KNOTS], [0.2, 0.5]), bumps),
     "own": ((), Steps, lambda x: x[:, None] * (x[:, None] > KNOTS)),
-    "chosen": ((), lambda x: designs.Chosen(designs.Fourier(x, 90), slice(1, None, 2)), lambda x: waves(x, 90)[:, 1::2]),
-    "joined": ((), lambda x: designs.Concatenation([x, designs.Fourier(x, 30), designs.Wavelets(x, 5)]), lambda x: np.c_[x, waves(x, 30), haar(x, 5)]),
-}  # fmt: skip
+    "chosen": (
+        (),
+        lambda x: designs.Chosen(designs.Fourier(x, 90), slice(1, None, 2)),
+        lambda x: waves(x, 90)[:, 1::2],
+    ),
+    "joined": (
+        (),
+        lambda x: designs.Concatenation([x, designs.Fourier(x, 30), designs.Wavelets(x, 5)]),
+        lambda x: np.c_[x, waves(x, 30), haar(x, 5)],
+    ),
+}
 
 
 def make(name, rng, n=60):
@@ -145,6 +165,7 @@ def test_paths_equal_the_matrix(name, rng):
         wp.Tikhonov("cv", cv=2, prior=0.01, standardize=True),
         wp.EarlyStopping(cv=None, max_iter=20),
         wp.KernelTikhonov(0.1),
+        wp.TableModel(wp.ElasticNet(0.1)),
         wp.Classifier(L1L2(0.5), alpha=0.05),
         wp.Classifier(L2(), alpha=0.05),
         wp.SignatureRegressor(mus=[0.1, 1], cv=2),

@@ -148,5 +148,6 @@ class Gaussians(TableDictionary):
     def name(self, atom: int) -> str:
         width, place = divmod(atom, len(self.centres))
         centre = self.centres[place]
-        where = f"({', '.join(f'{each:.4g}' for each in centre)})"
-        return f"gaussian at {where if len(centre) < 4 else f'centre {place}'} width {self.widths[width]:.4g}"
+        numbers = ", ".join(f"{each:.4g}" for each in centre)
+        where = f"({numbers})" if len(centre) < 4 else f"centre {place}"
+        return f"gaussian at {where} width {self.widths[width]:.4g}"

@@ -12,6 +12,7 @@ import numpy as np
 
 from wellposed.designs.dictionary import MOST_ATOMS, LinearDictionary, flat
 
+_LONGEST_SIDE = 96
 _SIGNS = {1: (1.0,), 2: (1.0, -1.0), 3: (1.0, -2.0, 1.0)}
 # The number of equal cells down and across.
 _KINDS = {
@@ -71,10 +72,10 @@ class RectangleFeatures(LinearDictionary):
                 f"pixels each, but has shape {shape}"
             )
         size = sum(_count(shape[1], a) * _count(shape[2], b) for a, b in _KINDS.values())
-        if size > MOST_ATOMS:
+        if size > MOST_ATOMS or max(shape[1:]) > _LONGEST_SIDE:
             raise ValueError(
                 f"images of {shape[1]} x {shape[2]} pixels have {size:,} rectangle features, "
-                f"and the limit is {MOST_ATOMS:,}; shrink them"
+                f"and the limits are {MOST_ATOMS:,} and {_LONGEST_SIDE} pixels a side; shrink them"
             )
         super().__init__(images, size)
 

@@ -26,7 +26,7 @@ def _mother(wavelet: str) -> np.ndarray:
 
 
 class Wavelets(IntervalSeries):
-    """`2^(j/2) psi(2^j t - k)` for levels j = 0, 1, ... and k below `2^j`, of weight `2^(j growth)`.
+    """`2^(j/2) psi(2^j t - k)` for j = 0, 1, ... and k below `2^j`, of weight `2^(j growth)`.
 
     t runs from 0 to 1 along `interval`, and a wavelet that passes its end wraps round. `wavelet`
     is `"haar"` or an orthogonal one of PyWavelets, tabulated at 4,096 steps a unit. With no

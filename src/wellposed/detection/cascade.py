@@ -1,7 +1,7 @@
 """A cascade of patch classifiers, each trained on the mistakes of those before it."""
 
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,16 +9,52 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+import wellposed as wp
 from wellposed.detection.boxes import merge
 from wellposed.detection.classifier import PatchClassifier
 from wellposed.detection.pictures import as_patches, as_picture, distorted, variant
 from wellposed.detection.scanning import Cascade, accepted, compile_cascade
 
-STAGES = (3, 6, 10, 16, 24, 32, *[42] * 14)
+STAGES = (3, 6, 10, 16, 24, 32, *[42] * 24)
 _VARIANTS = 16
 _COPIES, _STRENGTH = 3, 0.6  # the scan finds a face's best place, so distortions are mild
 _SCALE_STEP = 1.2
 _FEWEST_NEGATIVES = 200
+
+
+class _Windows(NamedTuple):
+    """Patches that have passed every stage so far, and by how much they passed the last."""
+
+    patches: np.ndarray
+    margins: np.ndarray
+
+    @staticmethod
+    def joined(parts: list["_Windows"]) -> "_Windows":
+        return _Windows(*map(np.concatenate, zip(*parts)))
+
+    def sample(self, most: int, rng: np.random.Generator) -> "_Windows":
+        kept = rng.permutation(len(self.margins))[:most]
+        return _Windows(self.patches[kept], self.margins[kept])
+
+    def scores(self, stage: PatchClassifier, carry: float) -> np.ndarray:
+        own = stage.decision_function(self.patches) if len(self.patches) else 0.0
+        return own + carry * self.margins
+
+    def passing(self, stage: PatchClassifier, carry: float, threshold: float) -> "_Windows":
+        margins = self.scores(stage, carry) - threshold
+        return _Windows(self.patches[margins >= 0], margins[margins >= 0])
+
+
+def _fit_stage(size: int, faces: _Windows, negatives: _Windows) -> tuple[PatchClassifier, float]:
+    """A classifier, and the share of the last margin that best adds to its score."""
+    patches, margins = _Windows.joined([faces, negatives])
+    is_face = np.arange(len(patches)) < len(faces.patches)
+    stage = PatchClassifier(size, max_correlation=0.8, copies=None, equalize=False).fit(
+        patches, is_face
+    )
+    both = np.column_stack([stage.decision_function(patches), margins])
+    own, last = wp.solve(both, is_face, wp.penalties.L2(), 1e-3, loss="logistic").coef
+    return stage, float(np.clip(last / own, 0, 1))
 
 
 class FaceDetector(BaseEstimator):
@@ -36,7 +72,8 @@ class FaceDetector(BaseEstimator):
 
     Attributes
     ----------
-    stages_, thresholds_ : the classifiers, and the score that each demands.
+    stages_, thresholds_, carries_ : a window's margin at a stage is the classifier's score, plus
+        the carry times its margin at the stage before, less the threshold. It must not be negative.
     false_rates_ : the share of its own negatives that each stage lets through.
     window_ : the shape of a training patch.
 
@@ -81,47 +118,57 @@ class FaceDetector(BaseEstimator):
             np.concatenate([each, *(distorted(each, _STRENGTH, rng) for _ in range(_COPIES))])
             for each in (faces, others)
         )
-        stages, thresholds, false_rates = [], list[float](), []
+        stages: list[PatchClassifier] = []
+        thresholds, carries, false_rates = list[float](), list[float](), []
+        hits, misses = (
+            _Windows(faces, np.zeros(len(faces))),
+            _Windows(others, np.zeros(len(others))),
+        )
         for size in self.stages:
-            mined = self._mine(pictures, compile_cascade(stages, thresholds, window), rng)
-            negatives = np.concatenate([mined, rng.permutation(others)[: self.n_negatives // 2]])
-            if len(negatives) < _FEWEST_NEGATIVES:
+            mined = self._mine(pictures, compile_cascade(stages, thresholds, carries, window), rng)
+            negatives = _Windows.joined([mined, misses.sample(self.n_negatives // 2, rng)])
+            if len(negatives.patches) < _FEWEST_NEGATIVES:
                 break
-            patches = np.concatenate([negatives, faces])
-            stage = PatchClassifier(size, max_correlation=0.8, copies=None)
-            stage.fit(patches, np.arange(len(patches)) >= len(negatives))
-            wrong, right = np.split(stage.decision_function(patches), [len(negatives)])
-            threshold = float(np.quantile(right, 1 - self.hit_rate))
+            stage, carry = _fit_stage(size, hits, negatives)
+            threshold = float(np.quantile(hits.scores(stage, carry), 1 - self.hit_rate))
+            hits, misses = (each.passing(stage, carry, threshold) for each in (hits, misses))
             stages.append(stage)
             thresholds.append(threshold)
-            false_rates.append(np.mean(wrong >= threshold))
-            faces = faces[right >= threshold]
-            others = others[stage.decision_function(others) >= threshold] if len(others) else others
+            carries.append(carry)
+            false_rates.append(np.mean(negatives.scores(stage, carry) >= threshold))
         if not stages:
             raise ValueError(
                 f"the backgrounds hold fewer than {_FEWEST_NEGATIVES} windows with any contrast"
             )
-        self.stages_, self.thresholds_ = stages, np.array(thresholds)
+        self.stages_, self.thresholds_, self.carries_ = (
+            stages,
+            np.array(thresholds),
+            np.array(carries),
+        )
         self.false_rates_, self.window_ = np.array(false_rates), window
         self._cascade: Cascade | None = None
         return self
 
     def _mine(
         self, pictures: list[np.ndarray], cascade: Cascade, rng: np.random.Generator
-    ) -> np.ndarray:
+    ) -> _Windows:
         """A sample of the windows that pass. No one picture may crowd out the others."""
-        found, quota = [np.empty((0, *cascade.window))], self.n_negatives // 10
+        found, quota = (
+            [_Windows(np.empty((0, *cascade.window)), np.empty(0))],
+            self.n_negatives // 10,
+        )
         for number in rng.permutation(_VARIANTS):
             for picture in pictures:
                 picture = variant(picture, number)
                 factors = _factors(picture, cascade, _SCALE_STEP ** rng.random(), _SCALE_STEP)
-                for factor, level, corners, _ in accepted(picture, cascade, factors):
+                for factor, level, corners, margins in accepted(picture, cascade, factors):
                     most = int(quota / factor / 4) + 1
-                    rows, columns = rng.choice(corners, min(most, len(corners)), replace=False).T
-                    found.append(sliding_window_view(level, cascade.window)[rows, columns])
-            if sum(map(len, found)) >= self.n_negatives:
+                    kept = rng.choice(len(corners), min(most, len(corners)), replace=False)
+                    patches = sliding_window_view(level, cascade.window)[*corners[kept].T]
+                    found.append(_Windows(patches, margins[kept]))
+            if sum(len(each.margins) for each in found) >= self.n_negatives:
                 break
-        return rng.permutation(np.concatenate(found))[: self.n_negatives]
+        return _Windows.joined(found).sample(self.n_negatives, rng)
 
     def detect(
         self,
@@ -130,12 +177,13 @@ class FaceDetector(BaseEstimator):
         min_size: float | None = None,
         max_size: float | None = None,
         scale_step: float = _SCALE_STEP,
-        min_votes: int = 4,
+        min_votes: int = 6,
     ) -> np.ndarray:
         """One row for each face: top, left, height, width and votes, most votes first.
 
         `image` is grey or colour, in any units. Windows grow by `scale_step` from a height of
-        `min_size` (by default a training patch's) up to `max_size`. A box needs `min_votes` of them.
+        `min_size` (by default a training patch's) up to `max_size`. A box merges at least
+        `min_votes` windows.
         """
         check_is_fitted(self)
         height = self.window_[0]
@@ -144,7 +192,9 @@ class FaceDetector(BaseEstimator):
         check_scalar(scale_step, "scale_step", Real, min_val=1.01)
         check_scalar(min_votes, "min_votes", Integral, min_val=1)
         if getattr(self, "_cascade", None) is None:  # it is not saved
-            self._cascade = compile_cascade(self.stages_, self.thresholds_, self.window_)
+            self._cascade = compile_cascade(
+                self.stages_, self.thresholds_, self.carries_, self.window_
+            )
         assert self._cascade is not None
         picture = as_picture(image, "image")
         factors = _factors(picture, self._cascade, least / height, scale_step)

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 import wellposed as wp
-from wellposed.detection.pictures import as_patches, distorted
+from wellposed.detection.pictures import as_patches, distorted, equalized
 from wellposed.detection.selection import shortlist, weakly_correlated
 
 _RIDGE = 1e-3
@@ -19,7 +19,7 @@ _RIDGE = 1e-3
 class PatchClassifier(ClassifierMixin, BaseEstimator):
     """Selects rectangle features of normalized patches in two stages, and fits a score to them.
 
-    Stage one is a lasso over all features. Stage two, a heuristic, keeps a few of its features
+    Stage one is an elastic net over all features. Stage two, a heuristic, keeps a few of them
     that are weakly correlated. The score is `f @ coef_[0] + |f - centres_| @ coef_[1] +
     intercept_` for their values f, fitted by ridge logistic regression with balanced classes.
 
@@ -31,6 +31,7 @@ class PatchClassifier(ClassifierMixin, BaseEstimator):
         problems on random tenths, as the original method does.
     copies : distorted copies of each patch to train on, besides itself and its mirror image.
         None leaves out the mirror image too.
+    equalize : equalize each patch's histogram. Either way it is scaled to unit variance.
 
     Attributes
     ----------
@@ -53,13 +54,14 @@ class PatchClassifier(ClassifierMixin, BaseEstimator):
         self,
         n_features: int = 42,
         *,
-        max_correlation: float = 0.5,
+        max_correlation: float = 0.6,
         scheme: str = "all",
-        copies: int | None = 3,
+        copies: int | None = 2,
+        equalize: bool = True,
         random_state: Any = 0,
     ) -> None:
         self.n_features, self.max_correlation, self.scheme = n_features, max_correlation, scheme
-        self.copies, self.random_state = copies, random_state
+        self.copies, self.equalize, self.random_state = copies, equalize, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         """X holds grey patches, as samples by rows by columns. y has two classes."""
@@ -76,7 +78,9 @@ class PatchClassifier(ClassifierMixin, BaseEstimator):
             check_scalar(self.copies, "copies", Integral, min_val=0)
             versions += [patches[:, :, ::-1]]
             versions += [distorted(patches, 1.0, rng) for _ in range(self.copies)]
-        features = wp.designs.RectangleFeatures(np.concatenate(versions), normalize=True)
+        features = wp.designs.RectangleFeatures(
+            self._levels(np.concatenate(versions)), normalize=True
+        )
         is_face = np.tile(y == classes[1], len(versions))
         targets = np.where(is_face, 1.0, -1.0)
         weights = 1 / np.where(is_face, is_face.sum(), (~is_face).sum())
@@ -85,25 +89,32 @@ class PatchClassifier(ClassifierMixin, BaseEstimator):
         if not len(self.shortlist_):
             raise ValueError("no rectangle feature tells the two classes apart")
         values = features.toarray(self.shortlist_)
-        kept = weakly_correlated(values, targets, weights, self.n_features, self.max_correlation)
-        self.atoms_, self.centres_ = self.shortlist_[kept], np.median(values[is_face][:, kept], 0)
+        centres = np.median(values[is_face], axis=0)
+        kept = weakly_correlated(
+            _terms(values, centres), targets, weights, self.n_features, self.max_correlation
+        )
+        self.atoms_, self.centres_ = self.shortlist_[kept], centres[kept]
         fit = wp.solve(
-            self._terms(values[:, kept]), is_face, wp.penalties.L2(), _RIDGE,
+            _terms(values[:, kept], self.centres_), is_face, wp.penalties.L2(), _RIDGE,
             loss="logistic", sample_weight=weights, standardize=True,
         )  # fmt: skip
         self.coef_, self.intercept_ = fit.coef.reshape(2, -1), fit.intercept
         self.classes_, self.dictionary_, self.gap_ = classes, features.bare(), max(gap, fit.gap)
         return self
 
-    def _terms(self, values: np.ndarray) -> np.ndarray:
-        return np.hstack([values, np.abs(values - self.centres_)])
+    def _levels(self, patches: np.ndarray) -> np.ndarray:
+        return equalized(patches) if self.equalize else patches
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log odds of a face, if faces were as common as other patches."""
         check_is_fitted(self)
-        values = self.dictionary_.on(as_patches(X, "X")).toarray(self.atoms_)
-        return self._terms(values) @ self.coef_.ravel() + self.intercept_
+        values = self.dictionary_.on(self._levels(as_patches(X, "X"))).toarray(self.atoms_)
+        return _terms(values, self.centres_) @ self.coef_.ravel() + self.intercept_
 
     def predict(self, X: Any) -> np.ndarray:
         places = (self.decision_function(X) > 0).astype(int)
         return self.classes_[places]
+
+
+def _terms(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.hstack([values, np.abs(values - centres)])

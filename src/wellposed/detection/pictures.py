@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
+from scipy.stats import rankdata
 from sklearn.utils import check_array
 
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 # The largest changes at a strength of one.
-_SHIFT, _ANGLE, _LOG_ZOOM, _LOG_LIGHT = 0.08, 0.18, 0.15, 0.3
+_SHIFT, _ANGLE, _LOG_ZOOM, _LOG_LIGHT, _GRAIN = 0.08, 0.18, 0.15, 0.3, 0.8
 
 
 def as_picture(image: Any, name: str) -> np.ndarray:
@@ -35,7 +36,7 @@ def as_patches(patches: Any, name: str) -> np.ndarray:
 
 
 def distorted(patches: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """Each patch mirrored or not, then shifted, turned, zoomed and lit from a side at random."""
+    """Each patch mirrored or not, moved, relit, sharpened and given a grain, at random."""
     count, height, width = patches.shape
     down, across, angle, zoom, light = strength * rng.uniform(-1, 1, (5, count, 1, 1))
     centre = (width - 1) / 2 + 1j * (height - 1) / 2
@@ -48,8 +49,23 @@ def distorted(patches: np.ndarray, strength: float, rng: np.random.Generator) ->
     moved = ndimage.map_coordinates(
         patches - darkest, [own, points.imag, points.real], order=1, mode="nearest"
     )
-    ambient = moved.mean(axis=(1, 2), keepdims=True)
-    return (moved + ambient) * np.exp(_LOG_LIGHT * light * 2 * grid.real / width)
+    moved += moved.mean(axis=(1, 2), keepdims=True)
+    moved *= np.exp(_LOG_LIGHT * light * 2 * grid.real / width)
+    # Interpolation blurs, and a classifier must not learn to tell faces by that.
+    moved += rng.uniform(0, 2, (count, 1, 1)) * (
+        moved - ndimage.gaussian_filter(moved, (0, 0.7, 0.7))
+    )
+    moved -= moved.min(axis=(1, 2), keepdims=True)
+    moved += 0.1 * moved.max(axis=(1, 2), keepdims=True)
+    moved **= np.exp(rng.uniform(-0.5, 0.5, (count, 1, 1)))
+    grain = ndimage.gaussian_filter(rng.normal(size=moved.shape), (0, 0.7, 0.7))
+    sizes = _GRAIN * strength * rng.random((count, 1, 1)) * moved.std(axis=(1, 2), keepdims=True)
+    return moved + sizes * grain / grain.std() if count else moved
+
+
+def equalized(patches: np.ndarray) -> np.ndarray:
+    """Each pixel's rank within its patch, which no rising change of the grey levels alters."""
+    return rankdata(patches.reshape(len(patches), -1), axis=1).reshape(patches.shape)
 
 
 def variant(picture: np.ndarray, number: int) -> np.ndarray:

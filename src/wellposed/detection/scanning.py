@@ -20,12 +20,15 @@ class Cascade(NamedTuple):
     centres: np.ndarray
     coefs: np.ndarray  # of the value, and of its distance from the centre
     ends: np.ndarray
-    levels: np.ndarray  # what a stage's sum must reach
+    levels: np.ndarray  # what a stage's sum must reach; the excess is a window's margin
+    carries: np.ndarray  # the share of the margin before it that a stage adds to its sum
     window: tuple[int, int]
 
 
-def compile_cascade(stages: list[Any], thresholds: Any, window: tuple[int, int]) -> Cascade:
-    """From fitted `PatchClassifier`s, and the score that each of them demands."""
+def compile_cascade(
+    stages: list[Any], thresholds: Any, carries: Any, window: tuple[int, int]
+) -> Cascade:
+    """From fitted `PatchClassifier`s, their thresholds and their shares of the last margin."""
     features = [
         feature
         for stage in stages
@@ -42,9 +45,10 @@ def compile_cascade(stages: list[Any], thresholds: Any, window: tuple[int, int])
         used = place, slice(np.count_nonzero(corners))
         (rows[used], columns[used]), signs[used] = corners.nonzero(), corners[corners != 0]
     ends = np.cumsum([len(stage.atoms_) for stage in stages], dtype=np.int64)
-    levels = [level - stage.intercept_ for stage, level in zip(stages, thresholds, strict=True)]
+    levels, carries = np.reshape([thresholds, carries], (2, len(stages))).astype(float)
+    levels -= [stage.intercept_ for stage in stages]
     centres = np.array([each[1] for each in features])
-    return Cascade(rows, columns, signs, centres, coefs, ends, np.array(levels), window)
+    return Cascade(rows, columns, signs, centres, coefs, ends, levels, carries, window)
 
 
 def accepted(
@@ -59,7 +63,7 @@ def accepted(
 
 
 def _kernel(function: Any) -> Any:
-    kernel = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)  # type: ignore[call-overload]
+    kernel = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
     with suppress(RuntimeError):  # no folder is writable
         kernel.enable_caching()
     return kernel
@@ -120,7 +124,9 @@ def _scan(sums: np.ndarray, squares: np.ndarray, cascade: Cascade) -> tuple[np.n
         first = 0
         for stage, end in enumerate(cascade.ends):
             for k in range(count):
-                scores[k] = -cascade.levels[stage]
+                scores[k] = (cascade.carries[stage] * scores[k] if stage else 0) - cascade.levels[
+                    stage
+                ]
             for f in range(first, end if count else first):
                 centre, slope, bend = cascade.centres[f], cascade.coefs[f, 0], cascade.coefs[f, 1]
                 for k in range(count):

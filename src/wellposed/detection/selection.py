@@ -7,23 +7,24 @@ import numpy as np
 import wellposed as wp
 
 _ALPHA_RATIO = 0.01  # of the alpha that selects nothing
-_PARTS, _ROUNDS = 10, 5  # of the random subsets
+_L1_RATIO = 0.05  # the grouping effect leaves stage two a choice among similar features
+_PARTS, _ROUNDS = 10, 3  # of the random subsets
 
 
 def shortlist(
     features: Any, targets: np.ndarray, weights: np.ndarray, scheme: str, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
-    """The support of a lasso on standardized features, and the largest gap on the way to it.
+    """The support of an elastic net on standardized features, and the largest gap on the way.
 
     With `"subsets"`, the features are first split into parts at random, several times over. Only
-    those that a lasso on their part selects every time take part in the last lasso.
+    those that are selected within their part every time take part in the last fit.
     """
     options = {"sample_weight": weights, "standardize": True}
-    top = wp.path(features, targets, wp.penalties.L1(), n_alphas=1, **options).alphas[0]
-    alphas, gaps = top * np.geomspace(1, _ALPHA_RATIO, 20), []
+    top = wp.path(features, targets, wp.penalties.L1L2(_L1_RATIO), n_alphas=1, **options).alphas[0]
+    alphas, gaps = top * np.geomspace(1, _ALPHA_RATIO, 10), []
 
     def selected(allowed: np.ndarray) -> np.ndarray:
-        penalty = wp.penalties.L1(np.where(allowed, 1.0, np.inf))
+        penalty = wp.penalties.L1L2(_L1_RATIO, np.where(allowed, 1.0, np.inf))
         fit = wp.path(features, targets, penalty, alphas, **options)[-1]
         gaps.append(fit.gap)
         return fit.coef != 0
@@ -36,21 +37,32 @@ def shortlist(
 
 
 def weakly_correlated(
-    values: np.ndarray, targets: np.ndarray, weights: np.ndarray, count: int, limit: float
+    terms: np.ndarray, targets: np.ndarray, weights: np.ndarray, count: int, limit: float
 ) -> np.ndarray:
-    """Up to `count` columns with no correlation above `limit`, by forward selection.
+    """Up to `count` features with no correlation above `limit`, by forward selection.
 
-    This is a heuristic: each step takes the allowed column that lowers the squared error most.
+    The columns of `terms` are the features, and then a second term for each. This is a heuristic:
+    each step takes the allowed feature whose two terms lower the squared error most.
     """
-    moments = np.cov(values, targets, rowvar=False, aweights=weights)
-    deviations = np.sqrt(np.diag(moments))
-    correlations = moments / np.outer(deviations, deviations)
-    left, allowed = correlations.copy(), np.arange(len(moments)) < values.shape[1]
-    chosen: list[int] = []
-    while len(chosen) < count and (allowed := allowed & (np.diag(left) > 1e-9)).any():
-        candidates = np.flatnonzero(allowed)
-        best = candidates[np.argmax(left[-1, candidates] ** 2 / np.diag(left)[candidates])]
+    units = (terms - weights @ terms / weights.sum()).T
+    units *= np.sqrt(weights)
+    units /= np.maximum(np.sqrt(np.einsum("ij,ij->i", units, units)), 1e-300)[:, None]
+    m = len(units) // 2
+    # What the chosen terms leave of each feature's Gram matrix, and of its products with targets.
+    pairs = units.reshape(2, m, -1)
+    grams = np.einsum("ajn,bjn->jab", pairs, pairs) + 1e-9 * np.eye(2)
+    pulls, factor = units @ (targets * np.sqrt(weights)), np.empty((0, 2 * m))
+    chosen, allowed = list[int](), np.ones(m, bool)
+    while len(chosen) < count and allowed.any():
+        own = pulls.reshape(2, m).T[:, :, None]
+        gains = np.sum(own * np.linalg.solve(grams, own), axis=(1, 2))
+        best = int(np.argmax(np.where(allowed, gains, -1)))
+        products = pairs[:, best] @ units.T
+        allowed &= np.abs(products[0, :m]) <= limit
+        allowed[best], whitening = False, np.linalg.inv(np.linalg.cholesky(grams[best]))
+        new = whitening @ (products - factor[:, [best, best + m]].T @ factor)
+        pulls = pulls - (whitening @ own[best]).ravel() @ new
+        grams -= np.einsum("kaj,kbj->jab", new.reshape(2, 2, m), new.reshape(2, 2, m))
+        grams[best], factor = np.eye(2), np.vstack([factor, new])
         chosen.append(best)
-        allowed &= np.abs(correlations[best]) <= limit
-        left -= np.outer(left[best], left[best] / left[best, best])
     return np.array(chosen, int)

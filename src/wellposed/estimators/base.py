@@ -62,8 +62,9 @@ class Estimator(BaseEstimator):
             self.__dict__.pop(name, None)
         if isinstance(X, Dictionary):
             self.dictionary_ = X.bare()
-            # A kernel needs whole rows, and a small matrix suits every solver.
-            if getattr(self, "kernel", None) is not None or np.prod(X.shape) <= BLOCK:
+            # Kernels and wrappers work on whole rows, and a small matrix suits every solver.
+            needs_rows = getattr(self, "kernel", None) is not None or hasattr(self, "estimator")
+            if needs_rows or np.prod(X.shape) <= BLOCK:
                 X = np.asarray(X)
         else:
             X = as_matrix(X)

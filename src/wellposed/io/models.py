@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import zipfile
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _PACKAGES = ("designs", "losses", "penalties", "detection")  # whose public clas
 _LARGEST = 2**33  # bytes, unpacked
 
 
+@cache
 def _storable_classes() -> dict[str, type]:
     """The only classes that a file may name."""
     public = [getattr(wellposed, name) for name in wellposed.__all__]
