@@ -163,9 +163,7 @@ class _ColumnJob:
         alpha = None if is_cut and self.options.jumps is not None else whole.alpha
         known = ~np.isnan(column.values) if column.weights is None else column.weights > 0
         if not known.all():
-            note(
-                f"{np.sum(~known):,} rows have no value or no weight, and follow their neighbours."
-            )
+            note(f"{np.sum(~known):,} row(s) without a value or weight follow their neighbours.")
         levels, numbers = np.full((2, len(known)), np.nan)
         segments: list[list[str]] = []
         for group, rows in column.runs.items():

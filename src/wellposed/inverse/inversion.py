@@ -1,5 +1,6 @@
 """Linear inverse problems."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,17 @@ from wellposed import checks
 from wellposed.inverse.equation import Equation
 from wellposed.inverse.linear_methods import EarlyStopping, Method, is_within
 from wellposed.inverse.nonlinear_methods import (
-    ElasticNet,
+    Direct,
     GridVariation,
-    Lasso,
+    NormAndRidge,
     PottsSplitting,
     Proximal,
 )
 from wellposed.inverse.rules import RULES, Search, tikhonov
 from wellposed.inverse.segmentation import price
 from wellposed.inverse.signals import Recovery
-from wellposed.penalties import L1, L1L2, Nuclear, Penalty, RowL2
+from wellposed.penalties import L1, L1L2, GroupL2, Nuclear, Penalty, RowL2
+from wellposed.penalties.groups import GroupPenalty
 from wellposed.penalties.total_variation import Potts, TotalVariation
 from wellposed.solvers.problem import warn_of_gaps
 
@@ -70,6 +72,7 @@ def invert(
     max_iter = checks.as_count(max_iter, "max_iter", 1)
     if alpha is None or isinstance(alpha, str):
         alpha, noise = _choose(search, alpha, noise)
+        alpha = search.possible(alpha)
     else:
         alpha, noise = checks.as_number(alpha, "alpha"), None
     if alpha == 0:
@@ -99,6 +102,13 @@ def _choose(search: Search, rule: str | None, noise: float | None) -> tuple[floa
         return max(price(noise, (equation.channels, *equation.grid)), least), noise
     if rule in (None, "discrepancy") and noise is not None:
         return search.discrepancy(noise), noise
+    if rule in (None, "discrepancy") and search.hides_noise():
+        warnings.warn(
+            "the operator fits any data with ease, so noise cannot be told from signal and "
+            "next to none was removed; give noise or alpha, or a penalty on differences",
+            stacklevel=3,
+        )
+        return search.start / search.ratio**6, np.nan
     if rule == "lcurve":
         alpha = search.corner()
     else:
@@ -125,12 +135,16 @@ def _method(equation: Equation, penalty: Any) -> Method:
                 )
             return GridVariation(equation, penalty.isotropic)
         if equation.is_small and not penalty.l1_ratio:
-            return Lasso(equation, penalty, of_steps=True)
-    if isinstance(penalty, L1L2):
-        if penalty.l1_ratio == 0 and penalty.weights is None:
-            return tikhonov(equation, 0)
+            return Direct(equation, penalty, of_steps=True)
+    if isinstance(penalty, L1L2) and penalty.l1_ratio == 0 and penalty.weights is None:
+        return tikhonov(equation, 0)
+    if isinstance(penalty, RowL2) and len(equation.shape) == 2:
+        rows = np.arange(equation.size).reshape(equation.shape)
+        weights = np.ones(len(rows)) if penalty.weights is None else penalty.weights
+        penalty = GroupL2(rows, weights, l1_ratio=penalty.l1_ratio, l2_ratio=penalty.l2_ratio)
+    if isinstance(penalty, L1L2 | GroupPenalty):
         if equation.is_small or equation.stored is not None:
-            return Lasso(equation, penalty, of_steps=False)
-        return ElasticNet(equation, penalty)
-    is_matrix = isinstance(penalty, Nuclear | RowL2) and len(equation.shape) == 2
+            return Direct(equation, penalty, of_steps=False)
+        return NormAndRidge(equation, penalty)
+    is_matrix = isinstance(penalty, Nuclear) and len(equation.shape) == 2
     return Proximal(equation, penalty, equation.shape if is_matrix else (-1,))

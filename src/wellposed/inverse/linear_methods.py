@@ -136,9 +136,10 @@ class EarlyStopping(Method):
         self, data: np.ndarray, alpha: float, start: Fit | None, tol: float, max_iter: int
     ) -> Fit:
         equation, steps = self.equation, round(1 / alpha)
-        if steps > MOST_STEPS:
+        if alpha > 1 or steps > MOST_STEPS:
             raise ValueError(
-                f"alpha={alpha:g} asks for more than the limit of {MOST_STEPS:,} steps"
+                f"alpha is {alpha:g}, but must be one over the number of steps, "
+                f"from 1 to the limit of {MOST_STEPS:,}"
             )
         step = 0.9 / equation.curvature  # which is known from below only
         run = landweber.iterates(equation.forward, equation.adjoint, data, step, accelerated=True)

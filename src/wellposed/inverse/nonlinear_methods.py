@@ -12,9 +12,10 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from wellposed.inverse.equation import Equation, Fit
 from wellposed.inverse.linear_methods import Method, is_within
 from wellposed.penalties import L1, L1L2, Norm, Penalty, differences, potts_grid, variation_grid
+from wellposed.penalties.groups import GroupPenalty
 from wellposed.penalties.total_variation import TotalVariation
 from wellposed.solvers.api import solve
-from wellposed.solvers.problem import ConvergenceWarning
+from wellposed.solvers.problem import MAX_ITER, ConvergenceWarning
 from wellposed.solvers.proximal import proximal_gradient
 
 _MOST_FREE_ENTRIES = 10**8
@@ -95,28 +96,35 @@ class Proximal(Method):
                 return fit
 
 
-class ElasticNet(Proximal):
-    """L1 and the elastic net, where the operator's columns are not at hand."""
+class NormAndRidge(Proximal):
+    """The elastic net and the group penalties: a norm, a share of ridge, and free unknowns."""
 
-    def __init__(self, equation: Equation, penalty: L1L2) -> None:
-        self.ratio, self.weights = penalty.l1_ratio, penalty.feature_weights(equation.size)
-        free = np.flatnonzero((self.weights == 0) & (self.ratio == 1))
+    def __init__(self, equation: Equation, penalty: L1L2 | GroupPenalty) -> None:
+        if isinstance(penalty, L1L2):
+            self.ridge, weights = 1 - penalty.l1_ratio, penalty.feature_weights(equation.size)
+            free = np.flatnonzero((weights == 0) & (self.ridge == 0))
+        else:
+            layout = penalty.layout(equation.size)
+            self.ridge, free = layout.l2_ratio, layout.free
         if len(free) * max(equation.size, len(equation.data)) > _MOST_FREE_ENTRIES:
             raise ValueError(
-                f"{len(free):,} weights are zero, too many for an operator of this size; "
-                "make them small and positive"
+                f"{len(free):,} unknowns are unpenalized, too many for an operator of this size; "
+                "make their weights small and positive"
             )
         Method.__init__(self, equation.freeing(1.0 * (free[:, None] == np.arange(equation.size))))
         self.penalty, self.shape = penalty, (-1,)
 
     def dual_norm(self, pulls: np.ndarray, alpha: float, state: Any) -> float | None:
-        if self.ratio < 1:
+        if self.ridge:
             return None
-        return np.max(np.abs(pulls) / np.where(self.weights > 0, self.weights, np.inf))
+        if isinstance(self.penalty, L1L2):
+            weights = self.penalty.feature_weights(len(pulls))
+            return np.max(np.abs(pulls) / np.where(weights > 0, weights, np.inf))
+        return Norm.dual_norm(self.penalty, pulls)  # type: ignore[arg-type]  # from value and prox
 
     def conjugate(self, pulls: np.ndarray) -> float:
-        best = self.penalty.prox(pulls, 1.0) * (2 - self.ratio)  # soft thresholding alone
-        return best @ best / (2 * (1 - self.ratio))
+        best = self.penalty.prox(pulls, 1.0) * (1 + self.ridge)  # the norm's prox alone
+        return best @ best / (2 * self.ridge)
 
 
 class GridVariation(Proximal):
@@ -161,8 +169,8 @@ class GridVariation(Proximal):
         return alpha * least
 
 
-class Lasso(Proximal):
-    """A penalty that is a weighted L1 norm of `u`, or of its steps along a line, solved exactly."""
+class Direct(Proximal):
+    """Hands the matrix to `solve`. Total variation on a line is a lasso on the steps."""
 
     tol, is_direct = 1e-9, True
 
@@ -180,7 +188,15 @@ class Lasso(Proximal):
     ) -> Fit:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the caller judges the gap
-            fit = solve(self.X, data, self.inner, alpha / len(data), fit_intercept=False, tol=1e-14)
+            fit = solve(
+                self.X,
+                data,
+                self.inner,
+                alpha / len(data),
+                fit_intercept=False,
+                tol=1e-14,
+                max_iter=max(max_iter, MAX_ITER),
+            )
         u = np.cumsum(fit.coef) if self.of_steps else fit.coef
         return Fit(
             u, self.misfit(data, u), self.size(u), fit.gap * (data @ data) / 2, 0, self.freedom(u)
@@ -191,7 +207,6 @@ class PottsSplitting(Method):
     """The splitting of `segment`, then least squares for the level of each region."""
 
     label = "heuristic"
-    couplings = np.geomspace(1e-4, 3, 80)
 
     def __init__(self, equation: Equation) -> None:
         super().__init__(equation.freeing(equation.constants))
@@ -220,11 +235,15 @@ class PottsSplitting(Method):
         def fit(target: np.ndarray, coupling: float) -> np.ndarray:
             nonlocal u
             u = equation.flat(target)
-            options = {"damp": np.sqrt(coupling), "atol": 1e-3, "iter_lim": 30}
+            options = {"damp": np.sqrt(coupling), "atol": 1e-6, "btol": 0, "iter_lim": 30}
             u = u + self._least_squares(same, same, len(u), data - equation.forward(u), **options)
             return equation.on_grid(u)
 
-        couplings = self.couplings * equation.curvature / len(equation.grid)
+        # The first coupling must be weak enough that a jump costs more than the unknown's variance.
+        variance = data @ data / equation.curvature / equation.size or 1.0
+        weakest = np.clip(alpha / (30 * variance * equation.curvature), 1e-12, 1e-3)
+        couplings = np.geomspace(weakest, 200, round(8 * np.log(200 / weakest)))
+        couplings *= equation.curvature / len(equation.grid)
         first = fit(equation.on_grid(u), couplings[0])
         labels = potts_grid.split(fit, first, alpha, couplings)
         firsts = (labels.max() + 1) * np.arange(equation.channels)

@@ -52,10 +52,15 @@ class Search:
         guess = noise**2 * equation.size / (method.size(fit.u) or 1e-300)
         return float(np.clip(guess, 1e-3 * top, top)) or 1.0
 
+    def possible(self, alpha: float) -> float:
+        is_stopping = isinstance(self.method, EarlyStopping)
+        return 1 / max(round(1 / alpha), 1) if is_stopping else float(alpha)
+
     def nearest(self, alpha: float, fits: dict[float, Fit]) -> Fit | None:
         return fits[min(fits, key=lambda each: abs(np.log(each / alpha)))] if fits else None
 
     def _solve(self, data: np.ndarray, alpha: float, fits: dict[float, Fit]) -> Fit:
+        alpha = self.possible(alpha)
         if alpha not in fits:
             start, tol = self.nearest(alpha, fits), self.method.rough_tol
             fits[alpha] = self.method.solve(data, alpha, start, tol, _ROUGH_STEPS)
@@ -82,6 +87,12 @@ class Search:
     def noise(self, alpha: float) -> float:
         return float(np.sqrt(self.fit(alpha).misfit / max(self.room - self.freedom(alpha), 1.0)))
 
+    def hides_noise(self) -> bool:
+        """Whether all directions of the data are fitted alike, which leaves GCV nearly flat."""
+        method = self.method
+        is_plain = method.is_linear and not getattr(method, "order", 0)
+        return is_plain and self.freedom(self.start) > 0.9 * self.room
+
     def generalized_cross_validation(self, cautious: bool) -> float:
         """The minimum nearest the start. The cautious form charges more for degrees of freedom."""
 
@@ -89,9 +100,9 @@ class Search:
             used = self.freedom(alpha)
             if used > self.room - 0.5:
                 return np.inf
-            return (
-                self.fit(alpha).misfit / (self.room - used) ** 2 * (1 + cautious * used / self.room)
-            )
+            doubt = min(used, 6 * np.sqrt(used))  # chance dips grow with the root only
+            charge = 1 + cautious * 3 * doubt / (self.room + 2 * doubt)  # from 1 to 2
+            return charge * self.fit(alpha).misfit / (self.room - used) ** 2
 
         is_cheap = self.method.is_direct
         best = lowest_rung(criterion, self.start, self.ratio, 4 if is_cheap else 2, self.rungs)

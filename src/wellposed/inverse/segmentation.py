@@ -7,6 +7,7 @@ import numpy as np
 
 from wellposed import checks
 from wellposed.inverse.signals import Recovery, Signal
+from wellposed.kernels.potts import fill_means
 from wellposed.penalties import potts_grid, potts_line
 
 
@@ -60,7 +61,7 @@ def segment(
         if alpha is not None or data.axes > 1:
             raise ValueError("n_jumps is for a signal on a line, and takes the place of alpha")
         counts = [checks.as_count(each, "n_jumps", 0) for each in np.ravel(n_jumps).tolist()]
-        cuts = potts_line.cuts(y - y[:, :1], masses, counts or [0], absolute)[: len(counts)]
+        cuts = potts_line.cuts(y, masses, counts or [0], absolute)[: len(counts)]
         fits = [_on_line(data, y, masses, starts, absolute, 0.0, None) for starts in cuts]
         return fits if np.ndim(n_jumps) else fits[0]
     if alpha is None:
@@ -71,23 +72,28 @@ def segment(
     else:
         alpha, noise = checks.as_number(alpha, "alpha"), None
     if data.axes == 1:
-        starts = potts_line.cut(y - y[:, :1], masses, alpha, absolute)
+        starts = potts_line.cut(y, masses, alpha, absolute)
         return _on_line(data, y, masses, starts, absolute, alpha, noise)
     return _on_grid(data, masses, absolute, alpha, noise)
 
 
 def price(noise: float, shape: tuple[int, ...], absolute: bool = False) -> float:
     """The default alpha for channels on a grid, just above what a spurious piece gains."""
-    channels, surprise = shape[0], np.log(np.prod(shape[1:]))
-    if len(shape) > 2:  # a region pays for its whole border
-        surprise = 1.0
-    gain = surprise + np.sqrt(surprise * channels / 2) + channels / 2
-    return float(gain * (0.8 * noise if absolute else noise**2))
+    channels, axes, points = shape[0], len(shape) - 1, np.prod(shape[1:])
+    gain = np.log(points) + np.sqrt(np.log(points) * channels / 2) + channels / 2
+    gain *= 1 + 20 / (points + 10)  # few points leave the noise level in doubt
+    if axes > 1:  # a region pays for its whole border
+        gain /= axes + 1
+    return float(gain * (1.1 * noise if absolute else noise**2))
 
 
 def _loss(y: np.ndarray, masses: np.ndarray, u: np.ndarray, absolute: bool) -> float:
     errors = y - u
     return float(np.vdot(errors * masses, np.sign(errors) if absolute else errors / 2))
+
+
+def _labels(starts: np.ndarray, size: int) -> np.ndarray:
+    return np.arange(len(starts), dtype=np.int32).repeat(np.diff(starts, append=size))
 
 
 def _on_line(
@@ -99,11 +105,18 @@ def _on_line(
     alpha: float,
     noise: float | None,
 ) -> Segmentation:
-    pieces = potts_line.labels(starts, y.shape[1])
-    u = potts_grid.levels(y, masses, pieces, absolute).take(pieces, axis=1)
-    loss, u = _loss(y, masses, u, absolute), data.spread(u)
-    jumps = np.flatnonzero((u[:, 1:] != u[:, :-1]).any(axis=0)) + 1
-    labels = potts_line.labels(np.append(0, jumps), u.shape[1])
+    if absolute:
+        pieces = _labels(starts, y.shape[1])
+        u = potts_grid.levels(y, masses, pieces, True).take(pieces, axis=1)
+        loss = _loss(y, masses, u, True)
+    else:
+        loss = fill_means(y, masses, starts, u := np.empty(y.shape))
+    jumps = starts[1:][
+        (u[:, starts[1:]] != u[:, starts[:-1]]).any(axis=0)
+    ]  # a tie may cut for nothing
+    if data.weights is not None:
+        jumps, u = np.flatnonzero(data.weights)[jumps], data.spread(u)
+    labels = _labels(np.append(0, jumps), u.shape[1])
     solution = data.restored(u), 0.0, loss + alpha * len(jumps), 0.0, "optimal"
     return Segmentation(*solution, float(alpha), noise, 0, labels.reshape(data.grid), jumps, loss)
 

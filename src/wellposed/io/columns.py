@@ -136,13 +136,14 @@ def _positions(grid: Grid, column: int) -> np.ndarray:
         positions = _numbers(grid, column)
     else:
         positions = np.array([_moment(cell) for cell in grid.text(column)])
-    _refuse(grid, column, np.isnan(positions), "a number, or a date such as 2024-01-31")
+    wanted = "a number, or a date such as 2024-01-31. Rows that are in order need no --order"
+    _refuse(grid, column, np.isnan(positions), wanted)
     return positions
 
 
 def _moment(text: str) -> float:
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text.replace("/", "-"))
     except ValueError:
         return np.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

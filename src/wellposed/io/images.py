@@ -13,7 +13,7 @@ from wellposed.io.reading.formats.extras import require
 
 _TIFF = (".tif", ".tiff")
 SUFFIXES = (*_TIFF, ".png", ".npy", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
-MOST_VALUES = 2**28
+MOST_VALUES = 2**27
 _PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F")
 
 
@@ -52,7 +52,7 @@ class Image:
         pixels, kind = self.pixels.copy(), self.pixels.dtype.kind
         if suffix.lower() == ".npy":
             with staged.open("wb") as stream:
-                np.save(stream, values)
+                np.save(stream, values.astype(pixels.dtype) if kind == "f" else values)
             return
         if kind != "f":
             values = np.rint(values).clip(self.signal.min(), self.signal.max())
@@ -111,13 +111,12 @@ def _read_picture(file: Path) -> Image:
         _check_size((*opened.size, len(opened.getbands())))
         if getattr(opened, "n_frames", 1) > 1 and opened.format != "MPO":  # a photo and a preview
             raise ValueError("it has several frames. Save them as a TIFF stack.")
-        details = {
+        details: dict[str, Any] = {
             name: opened.info[name] for name in ("dpi", "icc_profile") if name in opened.info
         }
         stored: Any = opened.tile[0][3] if opened.tile else None
-        if opened.format == "PPM" and opened.tile[0][0] != "raw" and opened.mode != "1":
-            if stored[-1] != 255:  # Pillow would rescale it
-                raise ValueError(f"its largest value is {stored[-1]}. Save it as PNG or TIFF.")
+        if opened.format == "PPM" and isinstance(stored, tuple) and stored[-1] not in (1, 255):
+            raise ValueError("its depth would be lost. Save it as PNG or TIFF.")
         if opened.format == "PNG" and ";16" in stored and opened.mode != "I;16":
             pixels = _codecs().png_decode(file.read_bytes())  # Pillow would keep 8 bits only
         else:
@@ -162,4 +161,4 @@ def _read_tiff(file: Path) -> Image:
         elif page.photometric.name == "PALETTE":
             raise ValueError("its values are places in a palette. Save it as grey or RGB.")
         has_opacity = bool(page.extrasamples) and page.extrasamples[-1] in (1, 2)
-        return Image(series.asarray(), ".tif", (channels or [None])[0], has_opacity, details)
+        return Image(series.asarray(), ".tif", next(iter(channels), None), has_opacity, details)

@@ -15,14 +15,26 @@ _RIVALS = 6  # earlier candidates that may prune one
 
 
 @jit
-def _absorb(y: np.ndarray, at: int, weight: float, mean: np.ndarray, mass: float) -> float:
-    """Move the mean of a piece of this mass to take in a point; return the cost that it adds."""
-    share, squares = weight / (mass + weight), 0.0
-    for c in range(len(mean)):
-        step = difference(y[c, at], mean[c])
-        mean[c] = mean[c] + share * step if mass else y[c, at]
-        squares += step * step
-    return mass * share * squares / 2
+def _grow(
+    y: np.ndarray, weights: np.ndarray, first: int, step: int, size: int, run: np.ndarray
+) -> None:
+    """The mass, cost and means, as rows of `run`, of a piece that grows from one point.
+
+    Updating the means, and not sums of squares, keeps small steps exact beside huge ones.
+    """
+    mass = 0.0
+    for j in range(size):
+        mass += weights[np.uint64(first + j * step)]
+        run[0, j], run[1, j] = mass, 0.0
+    for c in range(len(y)):
+        mean, cost, mass = y[c, first], 0.0, 0.0
+        for j in range(size):
+            at = np.uint64(first + j * step)
+            share, offset = weights[at] / run[0, j], difference(y[c, at], mean)
+            mean += share * offset
+            cost += mass * share * offset * offset / 2
+            mass, run[c + 2, j] = run[0, j], mean
+            run[1, j] += cost
 
 
 @jit
@@ -40,102 +52,137 @@ def cut_squared(
     once that ball is empty, or lies within the ball of an earlier candidate.
     """
     channels, n = y.shape
-    places, means = np.empty(n, np.int64), np.empty((n, channels))
-    masses, costs, radii = np.empty(n), np.empty(n), np.empty(n)
-    run_means, mean = np.empty((channels, _BLOCK)), np.zeros(channels)
-    run_masses, run_costs, squares = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
-    count = work = 0
+    places, radii, bowls = np.empty(n, np.int32), np.empty(n), np.empty((n, channels + 2))
+    run, squares, lowest = np.empty((channels + 2, _BLOCK)), np.zeros(_BLOCK), np.empty(_BLOCK)
+    winners, count, work = np.empty(_BLOCK, np.int64), 0, 0
     for first in range(0, n, _BLOCK):
         size = min(_BLOCK, n - first)
-        last, mass, cost = first + size, 0.0, 0.0
-        lowest, winners = best[first + 1 : last + 1], starts[first + 1 : last + 1]
+        last, end = first + size, size - 1
+        _grow(y, weights, first, 1, size, run)
         for j in range(size):
-            cost += _absorb(y, first + j, weights[first + j], mean, mass)
-            mass += weights[first + j]
-            run_masses[j], run_costs[j] = mass, cost
-            lowest[j], winners[j] = opening[first] + alpha + cost, first
-            for c in range(channels):
-                run_means[c, j] = mean[c]
+            lowest[j], winners[j] = opening[first] + alpha + run[1, j], first
         for k in range(count - 1, -1, -1):
-            own_mass, own_cost, place = masses[k], costs[k], places[k]
-            for c in range(channels):
-                level = means[k, c]
+            mass, own_cost, level, place = bowls[k, 0], bowls[k, 1], bowls[k, 2], places[k]
+            if channels > 1:
+                squares[:] = 0
+            for c in range(3, channels + 2):
+                other = bowls[k, c]
                 for j in range(size):
-                    squares[j] = (squares[j] if c else 0.0) + (run_means[c, j] - level) ** 2
-                means[k, c] += mass / (mass + own_mass) * difference(mean[c], level)
+                    squares[j] += (run[c, j] - other) ** 2
             for j in range(size):
-                joint = own_mass * run_masses[j] / (own_mass + run_masses[j])
-                cost = own_cost + run_costs[j] + joint * squares[j] / 2
-                winners[j] = place if cost <= lowest[j] else winners[j]
-                lowest[j] = min(lowest[j], cost)
-                squares[j] = cost
-            masses[k], costs[k] = own_mass + mass, squares[size - 1]
-        work += count * size
-        for start in range(first + 1, last):
-            entry = opening[start] + alpha
-            if entry >= best[last]:  # costs only rise, so no later start wins in this block
-                break
-            mass = 0.0
-            for at in range(start, last):
-                entry += _absorb(y, at, weights[at], mean, mass)
-                mass += weights[at]
-                work += 1
-                if entry < best[at + 1]:
-                    best[at + 1], starts[at + 1] = entry, start
-                elif entry >= best[last]:
-                    break
-        mass = cost = 0.0
-        for at in range(last - 1, first - 1, -1):
-            cost += _absorb(y, at, weights[at], mean, mass)
-            mass += weights[at]
-            k = count + at - first
-            places[k], masses[k], costs[k] = at, mass, opening[at] + alpha + cost
-            for c in range(channels):
-                means[k, c] = mean[c]
-        count = _prune(places, means, masses, costs, radii, count + size, opening[last] + alpha)
+                spread = squares[j] + (run[2, j] - level) ** 2
+                cost = own_cost + run[1, j] + mass * run[0, j] / (mass + run[0, j]) * spread / 2
+                held, winner = lowest[j], winners[j]
+                lowest[j], winners[j] = min(held, cost), place if cost <= held else winner
+            share = run[0, end] / (mass + run[0, end])
+            spread = squares[end] + (run[2, end] - level) ** 2
+            bowls[k, 0] += run[0, end]
+            bowls[k, 1] += run[1, end] + mass * share * spread / 2
+            for c in range(2, channels + 2):
+                bowls[k, c] += share * difference(run[c, end], bowls[k, c])
+        for j in range(size):
+            best[first + 1 + j], starts[first + 1 + j] = lowest[j], winners[j]
+        work += count * size + _cut_within(
+            y, weights, alpha, opening, best, starts, first, last, run
+        )
+        _grow(y, weights, last - 1, -1, size, run)
+        for j in range(size):
+            places[count + j] = first + j
+            for row in range(channels + 2):
+                bowls[count + j, row] = run[row, end - j]
+            bowls[count + j, 1] += opening[first + j] + alpha
+        count = _prune(places, bowls, radii, count + size, opening[last] + alpha)
+    return work
+
+
+@jit
+def _cut_within(
+    y: np.ndarray,
+    weights: np.ndarray,
+    alpha: float,
+    opening: np.ndarray,
+    best: np.ndarray,
+    starts: np.ndarray,
+    first: int,
+    last: int,
+    run: np.ndarray,
+) -> int:
+    """Try the pieces that start and end within one block."""
+    work = 0
+    for start in range(first + 1, last):
+        entry = opening[start] + alpha
+        if entry >= best[last]:  # costs only rise, so no later start wins either
+            break
+        _grow(y, weights, start, 1, last - start, run)
+        for j in range(last - start):
+            if entry + run[1, j] < best[start + 1 + j]:
+                best[start + 1 + j], starts[start + 1 + j] = entry + run[1, j], start
+        work += last - start
     return work
 
 
 @jit
 def _prune(
-    places: np.ndarray,
-    means: np.ndarray,
-    masses: np.ndarray,
-    costs: np.ndarray,
-    radii: np.ndarray,
-    count: int,
-    fresh: float,
+    places: np.ndarray, bowls: np.ndarray, radii: np.ndarray, count: int, fresh: float
 ) -> int:
-    kept = 0
+    """With one channel the rivals are the two balls that reach furthest; else, the latest few."""
+    kept, width = 0, bowls.shape[1]
+    left = right = (np.inf, -np.inf)
     for k in range(count):
-        if costs[k] >= fresh:
+        if bowls[k, 1] >= fresh:
             continue
-        radius, covered = np.sqrt(2 * (fresh - costs[k]) / masses[k]), False
-        for rival in range(max(kept - _RIVALS, 0), kept):
-            room, distance = radii[rival] - radius, 0.0
-            for c in range(means.shape[1]):
-                distance += (means[rival, c] - means[k, c]) ** 2
-            covered |= room * abs(room) >= distance
-        places[kept], masses[kept], costs[kept] = places[k], masses[k], costs[k]
-        radii[kept] = radius
-        for c in range(means.shape[1]):
-            means[kept, c] = means[k, c]
-        kept += not covered
+        radius, covered = np.sqrt(2 * (fresh - bowls[k, 1]) / bowls[k, 0]), False
+        if width == 3:
+            low, high = bowls[k, 2] - radius, bowls[k, 2] + radius
+            covered = ((left[0] <= low) & (high <= left[1])) | (
+                (right[0] <= low) & (high <= right[1])
+            )
+            left, right = (
+                (low, high) if low < left[0] else left,
+                (low, high) if high > right[1] else right,
+            )
+        else:
+            for rival in range(max(kept - _RIVALS, 0), kept):
+                room, distance = radii[rival] - radius, 0.0
+                for c in range(2, width):
+                    distance += (bowls[rival, c] - bowls[k, c]) ** 2
+                covered |= room * abs(room) >= distance
+        if not covered:
+            places[kept], radii[kept] = places[k], radius
+            for c in range(width):
+                bowls[kept, c] = bowls[k, c]
+            kept += 1
     return kept
 
 
 @jit
-def cut_lines(y: np.ndarray, alpha: float, out: np.ndarray) -> None:
-    """The squared-loss optimum of each signal in an array of lines by channels by points."""
+def fill_means(y: np.ndarray, weights: np.ndarray, firsts: np.ndarray, out: np.ndarray) -> float:
+    """Write the mean of each piece, and return the squared loss. `out` may be y."""
+    loss = 0.0
+    for c in range(len(y)):
+        for piece in range(len(firsts)):
+            end = firsts[piece + 1] if piece + 1 < len(firsts) else y.shape[1]
+            points = range(np.uint64(firsts[piece]), np.uint64(end))
+            base, total, mass = y[c, firsts[piece]], 0.0, 0.0
+            for at in points:
+                total += weights[at] * difference(y[c, at], base)
+                mass += weights[at]
+            mean = base + total / mass
+            for at in points:
+                loss += weights[at] * difference(y[c, at], mean) ** 2
+            for at in points:
+                out[c, at] = mean
+    return loss / 2
+
+
+@jit
+def cut_lines(y: np.ndarray, alpha: float) -> None:
+    """Replace each signal, in an array of lines by channels by points, by its optimum."""
     n = y.shape[2]
-    weights, best, starts = np.ones(n), np.full(n + 1, -alpha), np.empty(n + 1, np.int32)
+    weights, best, starts = np.ones(n), np.full(n + 1, -alpha), np.empty((1, n + 1), np.int32)
     for line in range(len(y)):
-        cut_squared(y[line], weights, alpha, best, best, starts)
-        end = n
-        while end:
-            for c in range(y.shape[1]):
-                out[line, c, starts[end] : end] = y[line, c, starts[end] : end].mean()
-            end = starts[end]
+        cut_squared(y[line], weights, alpha, best, best, starts[0])
+        fill_means(y[line], weights, trace(starts), y[line])
 
 
 @jit

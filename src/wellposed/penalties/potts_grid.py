@@ -44,7 +44,7 @@ def split(
         for axis in range(axes):
             lines = np.moveaxis(u - debts[axis], (0, axis + 1), (-2, -1))
             flat = np.ascontiguousarray(lines).reshape(-1, *lines.shape[-2:])
-            cut_lines(flat, alpha / coupling, flat)
+            cut_lines(flat, alpha / coupling)
             copies[axis] = np.moveaxis(flat.reshape(lines.shape), (-2, -1), (0, axis + 1))
         debts += copies
         u = fit(debts.mean(axis=0), axes * coupling)
@@ -89,20 +89,27 @@ def levels(y: np.ndarray, weights: np.ndarray, labels: np.ndarray, absolute: boo
     return found
 
 
-def merge(y: np.ndarray, weights: np.ndarray, labels: np.ndarray, alpha: float) -> np.ndarray:
-    """Join neighbouring regions while that lowers the objective of the squared loss."""
+def merge(
+    y: np.ndarray, weights: np.ndarray, labels: np.ndarray, alpha: float, absolute: bool
+) -> np.ndarray:
+    """Join neighbouring regions while that lowers the objective."""
     shape, labels = labels.shape, labels.ravel()
     sides = [neighbour_pairs(labels.reshape(shape), axis) for axis in range(len(shape))]
     pairs = np.hstack([[left[left != right], right[left != right]] for left, right in sides])
-    means, masses = levels(y, weights, labels, False), np.bincount(labels, weights.ravel())
+    means, masses = levels(y, weights, labels, absolute), np.bincount(labels, weights.ravel())
     names, lengths = np.arange(len(masses)), np.ones(pairs.shape[1])
     while True:
         size = len(masses)
         borders = sparse.coo_array((lengths, tuple(np.sort(pairs, axis=0))), (size, size))
         borders = borders.tocsr().tocoo()  # adds up the repeats
         (a, b), lengths = borders.coords, borders.data
-        joint = masses[a] * masses[b] / np.maximum(masses[a] + masses[b], 1e-300)
-        gains = alpha * lengths - joint * np.sum((means[:, a] - means[:, b]) ** 2, axis=0) / 2
+        steps = np.abs(means[:, a] - means[:, b])
+        if absolute:  # at most this, if the lighter region takes the other's level
+            costs = np.minimum(masses[a], masses[b]) * steps.sum(axis=0)
+        else:
+            joint = masses[a] * masses[b] / np.maximum(masses[a] + masses[b], 1e-300)
+            costs = joint * np.sum(steps**2, axis=0) / 2
+        gains = alpha * lengths - costs
         order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains >= 0)]
         if not len(order):
             return names[labels].reshape(shape)
@@ -112,7 +119,7 @@ def merge(y: np.ndarray, weights: np.ndarray, labels: np.ndarray, alpha: float) 
             np.minimum.at(firsts, side[order], ranks)
         chosen = order[(firsts[a[order]] == ranks) & (firsts[b[order]] == ranks)]
         renamed = _components(np.array([a[chosen], b[chosen]]), size)
-        means, masses = levels(means, masses, renamed, False), np.bincount(renamed, masses)
+        means, masses = levels(means, masses, renamed, absolute), np.bincount(renamed, masses)
         names, pairs = renamed[names], np.array([renamed[a], renamed[b]])
         pairs, lengths = pairs[:, pairs[0] != pairs[1]], lengths[pairs[0] != pairs[1]]
 
@@ -128,4 +135,4 @@ def partition(y: np.ndarray, weights: np.ndarray, alpha: float, absolute: bool) 
 
     curvature = 8 * weights.mean() ** 2 / alpha if absolute else weights.mean()
     labels = split(fit, y, alpha, curvature * COUPLINGS)
-    return labels if absolute else merge(y, weights, labels, alpha)
+    return merge(y, weights, labels, alpha, absolute)

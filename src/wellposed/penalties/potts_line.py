@@ -47,8 +47,3 @@ def cuts(
         _kernel(y, absolute)(y, weights, 0.0, opening, best, row)
         opening = best
     return [potts.trace(starts[most - min(count, most) :]) for count in counts]
-
-
-def labels(starts: np.ndarray, size: int) -> np.ndarray:
-    """The number of each point's piece."""
-    return np.arange(len(starts)).repeat(np.diff(starts, append=size))

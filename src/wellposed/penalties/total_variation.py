@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from wellposed.checks import as_number
+from wellposed.kernels.potts import cut_lines
 from wellposed.kernels.variation_line import flatten
-from wellposed.penalties import potts_grid, potts_line
 from wellposed.penalties.base import Norm, Penalty
 
 
@@ -64,10 +64,7 @@ class Potts(Penalty):
 
     def prox(self, coef: Any, step: float) -> np.ndarray:
         rows = _outputs(coef)
-        for row in rows[:, None]:
-            weights = np.ones(row.size)
-            pieces = potts_line.labels(potts_line.cut(row, weights, float(step), False), row.size)
-            row[:] = potts_grid.levels(row, weights, pieces, False)[:, pieces]
+        cut_lines(rows.reshape(len(rows), 1, -1), float(step))
         return rows.T.reshape(np.shape(coef))
 
     def free_directions(self, n_features: int) -> np.ndarray:

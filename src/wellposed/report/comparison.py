@@ -39,6 +39,7 @@ def draw_lines(
             axes.vlines(ends[:-1] + 0.5, *axes.get_ylim(), color=GREY, linewidth=0.4)
             shown = slice(None, None, 1 + len(runs) // _MOST_NAMES)
             axes.set_xticks((ends - sizes / 2)[shown], [label(group, 8) for group in runs][shown])
+            axes.tick_params("x", labelsize=7)
         else:
             axes.set_xlabel("point")
         axes.set(ylabel=label(name), title=title, xlim=(0, ends[-1] + 1))
@@ -46,7 +47,7 @@ def draw_lines(
 
 
 def draw_images(file: Path, before: np.ndarray, after: np.ndarray, title: str) -> None:
-    """Both have their channels last. A volume shows its middle slice, and many channels their mean."""
+    """Channels come last, and are averaged unless they are three. A volume shows one slice."""
     pair = [before, after]
     if before.ndim == 4:
         middle = len(before) // 2
