@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from iterative_ensemble_smoother import ESMDA
+from threadpoolctl import threadpool_limits
 from timing import compare
 
 import wellposed as wp
@@ -94,7 +95,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
     parser.add_argument("--quick", action="store_true", help="toy sizes")
+    parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name in arguments.only:
-        cases[name](arguments.quick)
+    with threadpool_limits(arguments.threads):
+        for name in arguments.only:
+            cases[name](arguments.quick)

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn import datasets, preprocessing
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
+from threadpoolctl import threadpool_limits
 from timing import compare
 
 import wellposed as wp
@@ -120,7 +121,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
     parser.add_argument("--quick", action="store_true", help="toy sizes")
+    parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name in arguments.only:
-        cases[name](arguments.quick)
+    with threadpool_limits(arguments.threads):
+        for name in arguments.only:
+            cases[name](arguments.quick)

@@ -179,6 +179,13 @@ def test_a_simulator_that_dies_leaves_the_last_good_ensemble(rng):
     np.testing.assert_allclose(result.realizations, prior)
 
 
+def test_a_run_that_explodes_does_not_end_the_iteration(rng):
+    G, data, prior = linear(rng)
+    calls = iter(range(1000))
+    result = wp.invert_ensemble(lambda x: G @ x + 9e59 * (next(calls) == 40), data, prior, 0.3)
+    assert_posterior(result, *kalman(G, data, prior, 0.09 * np.eye(8)))
+
+
 def test_nothing_stops_early_in_silence(rng):
     prior = rng.normal(size=(20, 2))
     with pytest.warns(wp.ConvergenceWarning, match="max_iter=1"):

@@ -96,7 +96,7 @@ class GraphModel(Tuned):
             raise ValueError("kernel='precomputed' is not supported here; pass a function")
 
     def _graph(self, X: Any, weights: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-        """The similarity of the nodes, a row for each node, and a node for each row in the graph."""
+        """The nodes' similarity, a row for each node, and a node for each row in the graph."""
         kept, nodes = np.flatnonzero(weights), np.zeros(len(weights), int)
         if self._is("neighbors"):
             count = checks.as_count(self.n_neighbors, "n_neighbors", 1)

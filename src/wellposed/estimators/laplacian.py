@@ -77,7 +77,7 @@ class LaplacianClassifier(Classes, GraphModel):
     Attributes
     ----------
     transduction_, label_distributions_ : the class and the probabilities of each training row.
-    reached_ : which training rows a label reaches. The others get the classes' shares of the labels.
+    reached_ : which training rows a label reaches. The others get the labels' class shares.
 
     Examples
     --------

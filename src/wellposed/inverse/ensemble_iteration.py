@@ -67,7 +67,7 @@ def iterate(
             return state, level, "heuristic", done
         if done == max_iter:
             break
-        # Only the shift gets Levenberg and Marquardt's damping: a tighter ensemble has truer slopes.
+        # The shift is damped, but the spread shrinks at once: a tight ensemble has truer slopes.
         shift = full.mean(axis=0)
         step = model.damped(shift, level, damping) + (full - shift) / 2 ** max(setbacks - 1, 0)
         predictions = run(state.z + step, done + 1)

@@ -93,6 +93,7 @@ class Noise:
         if self.root.shape not in ((), (size,), (size, size)):
             raise ValueError(f"noise has shape {self.root.shape}, but data has {size} entries")
         checks.check_finite(self.root, "noise")
+        checks.check_magnitudes(np.abs(self.root), "noise")
         if self.root.ndim < 2:
             checks.reject(self.root <= 0, self.root, "noise", "positive")
             return
@@ -115,11 +116,8 @@ class Noise:
 
     def whiten(self, residuals: np.ndarray) -> np.ndarray:
         if self.root.ndim < 2:
-            whitened = residuals / self.root
-        else:
-            whitened = linalg.solve_triangular(self.root, residuals.T, lower=True).T
-        checks.check_magnitudes(np.abs(whitened), "the misfit over the noise")
-        return whitened
+            return residuals / self.root
+        return linalg.solve_triangular(self.root, residuals.T, lower=True).T
 
 
 @dataclass
@@ -133,7 +131,7 @@ class Linearized:
         # With many data, the triangle of a QR decomposition holds all that matters of them.
         stacked = np.vstack([self.slopes, self.offset])
         if stacked.shape[1] > len(stacked):
-            stacked = np.linalg.qr(stacked.T, mode="r").T
+            stacked = np.transpose(np.linalg.qr(stacked.T, mode="r"))
         axes, singular, right = linalg.svd(stacked[:-1], full_matrices=False)
         kept = singular > len(stacked) * EPSILON * singular[0]
         self.axes, self.singular = axes[:, kept], singular[kept]

@@ -76,6 +76,7 @@ def invert_ensemble(
     if not len(data):
         raise ValueError("data is empty")
     checks.check_finite(data, "data")
+    checks.check_magnitudes(np.abs(data), "data")
     errors = Noise(noise, len(data))
     rank = None if rank is None else checks.as_count(rank, "rank", 1)
     limits = checks.as_count(max_iter, "max_iter", 1), checks.as_number(tol, "tol")
@@ -99,6 +100,7 @@ def invert_ensemble(
         raise ValueError(f"fewer than two members of the prior ran. {_summary(runner.failures)}")
 
     predictions, root = predictions[members], np.sqrt(len(members) - 1)
+    checks.check_magnitudes(np.abs(predictions), "the prior's prediction")
     axes: Any = principal_axes(prior, members, rank) if is_function or rank else None
     ran: Any
 

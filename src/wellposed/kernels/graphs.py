@@ -20,7 +20,7 @@ def _tier(weight: float) -> int:
 
 @jit
 def spanning_forest(graph: Graph, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The nodes that the ground reaches, in order; each node's parent or -1; and that edge's weight.
+    """The nodes that the ground reaches, in order; each one's parent or -1; that edge's weight.
 
     This is Prim's method with edges of like weight taken first come, first served. So it takes
     linear time, and its order is nearly breadth-first, which keeps neighbours close in memory.

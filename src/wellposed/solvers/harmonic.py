@@ -73,7 +73,7 @@ def extend_labels(
 
 @dataclass
 class _System:
-    """The nodes whose values are unknown, each after its parent in a forest rooted in the ground."""
+    """The unknown nodes, each after its parent in a forest rooted in the ground."""
 
     similarity: sparse.csr_array
     ground: np.ndarray
