@@ -9,7 +9,8 @@ X <- if (file.exists(stored("X"))) matrix(load("X"), shape[1]) else
   sparseMatrix(i = load("indices"), p = load("indptr"), x = load("data"), dims = shape, index1 = FALSE)
 y <- load("y")
 alphas <- load("alphas")
-family <- c(squared = "gaussian", logistic = "binomial", multinomial = "multinomial")[[arguments[2]]]
+family <- c(squared = "gaussian", logistic = "binomial", multinomial = "multinomial", rows = "mgaussian")[[arguments[2]]]
+if (family == "mgaussian") y <- matrix(y, shape[1], byrow = TRUE)
 ratio <- as.numeric(arguments[3])
 tol <- as.numeric(arguments[4])
 if (tol > 0) glmnet.control(thresh = tol, maxit = 1e7)

@@ -13,7 +13,10 @@ from scipy import sparse
 HERE = Path(__file__).parent
 HOME = Path(os.environ.get("WELLPOSED_PEERS", HERE / ".peers"))
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
-PACKAGES = {"adelie": ["adelie", "numpy<2"], "peers": ["scikit-learn", "celer", "skglm"]}
+PACKAGES = {
+    "adelie": ["adelie", "numpy<2"],
+    "peers": ["scikit-learn", "celer", "skglm", "sortedl1", "spams-bin"],
+}
 
 
 def install(environment):

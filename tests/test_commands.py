@@ -353,6 +353,11 @@ with compiler.announcing_compilation(lambda: print("compiling")):
         (True, ["--model=elastic-net", "--l1-ratio=0.5,1", "--alpha=ebic", "--log"]),
         (True, ["--model=ridge"]),
         (True, ["--model=early-stopping"]),
+        (False, ["--model=slope", "--q=0.2", "--covariates=g9", "--alpha=0.02"]),
+        (True, ["--model=best-subset", "--covariates=g9"]),
+        (True, ["--model=lad", "--quantile=0.6", "--alpha=0.1"]),
+        (True, ["--model=dantzig", "--refit", "--alpha=0.1"]),
+        (True, ["--model=basis-pursuit", "--alpha=0.3"]),
         (True, ["--loss=poisson", "--relax=0.5", "--alpha=0.1"]),
     ],
 )

@@ -193,3 +193,9 @@ def some(names: Any, limit: int = 8) -> str:
     return ", ".join(names[:limit]) + (
         f" and {len(names) - limit} more" if len(names) > limit else ""
     )
+
+
+def column_names(X: Any) -> list[str] | None:
+    # scikit-learn ignores names that are numbers, such as Entrez ids, and would misread a reorder.
+    names = getattr(X, "column_names", None) or getattr(X, "columns", None)
+    return None if names is None else [str(name) for name in names]

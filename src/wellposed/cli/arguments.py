@@ -7,11 +7,36 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from wellposed import __version__
+from wellposed.cli import signals
+
+_MODELS = (
+    "lasso elastic-net ridge group-lasso slope best-subset lad dantzig basis-pursuit kernel "
+    "early-stopping"
+)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see '{self.prog} --help')\n")
+
+
+class _Groups(argparse.Action):
+    """Groups of samples are named by a column, and groups of genes by a file."""
+
+    def __call__(self, parser: Any, options: Any, text: Any, option: Any = None) -> None:
+        is_file = text.lower().endswith(".gmt")
+        if is_file and not self.const:
+            parser.error("gene sets are for 'wellposed fit'; here --groups names a column")
+        if getattr(options, name := "gene_sets" if is_file else "groups"):
+            parser.error("--groups takes one column and one .gmt file at most")
+        setattr(options, name, Path(text) if is_file else text)
+
+
+def _number_or_rule(number: Callable[[str], float]) -> Callable[[str], float | str]:
+    def setting(text: str) -> float | str:
+        return text if text[:1].isalpha() else number(text)
+
+    return setting
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -45,7 +70,7 @@ def _add_table(add: Callable[..., Any]) -> None:
     add("--id-column", metavar="COLUMN", help="the column of sample names, if it is not found")
 
 
-def _add_source(command: argparse.ArgumentParser) -> None:
+def _add_source(command: argparse.ArgumentParser, takes_gene_sets: bool) -> None:
     command.add_argument("data", type=Path, metavar="DATA", help="a table, in either orientation")
     add = command.add_argument_group("the data").add_argument
     add("--target", required=True, metavar="COLUMN", help="the classes or number to predict")
@@ -55,7 +80,17 @@ def _add_source(command: argparse.ArgumentParser) -> None:
     add("--task", choices=["classification", "regression"], help="how to read a numeric target")
     add("--split", metavar="COLUMN", help="marks samples as train or test")
     add("--test-value", metavar="VALUE", help="what marks a test sample, if not 'test'")
-    add("--groups", metavar="COLUMN", help="patients or batches that folds must keep together")
+    purpose = "a column of patients or batches that folds must keep together"
+    if takes_gene_sets:
+        purpose += "; or gene sets in a .gmt file, to select pathways. Repeat it to give both"
+    add(
+        "--groups",
+        action=_Groups,
+        const=takes_gene_sets,
+        metavar="COLUMN" + "|FILE.gmt" * takes_gene_sets,
+        help=purpose,
+    )
+    command.set_defaults(gene_sets=None)
     add("--covariates", type=_names, default=(), metavar="A,B", help="columns always in the model")
     add(
         "--factors",
@@ -117,18 +152,18 @@ def _add_model(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("the model").add_argument
     add(
         "--model",
-        choices=["lasso", "elastic-net", "ridge", "kernel", "early-stopping"],
-        default="lasso",
-        help="(lasso)",
+        choices=_MODELS.split(),
+        metavar="MODEL",
+        help=f"{_MODELS.replace(' ', ', ')} (lasso, or group-lasso with gene sets)",
     )
     add(
         "--loss",
-        choices=["squared", "huber", "poisson", "logistic", "hinge", "squared_hinge"],
+        choices=["squared", "huber", "absolute", "poisson", "logistic", "hinge", "squared_hinge"],
         help="(squared for numbers, logistic for classes)",
     )
     add(
         "--alpha",
-        type=lambda text: text if text[:1].isalpha() else _strength(text),
+        type=_number_or_rule(_strength),
         metavar="A",
         help="a number, or cv, cv-1se, loo, gcv, aic, aicc, bic, ebic, mdl, discrepancy, balancing",
     )
@@ -136,10 +171,24 @@ def _add_model(command: argparse.ArgumentParser) -> None:
         "--l1-ratio",
         type=_strengths,
         metavar="A,B",
-        help="of the elastic net; several are tuned (0.5)",
+        help="of the elastic net (0.5) or group lasso (0); several are tuned",
     )
     add("--adaptive", type=_strength, metavar="POWER", help="use adaptive L1 weights")
     add("--relax", type=_strengths, metavar="A,B", help="refit with this share of the L1 term")
+    add("--q", type=_strengths, metavar="A,B", help="of SLOPE's weights; several are tuned (0.1)")
+    add(
+        "--size",
+        type=_number_or_rule(_at_least(0)),
+        metavar="K",
+        help="of the best subset: a number or a rule (ebic)",
+    )
+    add("--quantile", type=_strength, metavar="Q", help="that the LAD lasso fits (0.5)")
+    add(
+        "--refit",
+        action="store_const",
+        const=True,
+        help="least squares on the Dantzig selector's features",
+    )
     add("--kernel", choices=["rbf", "laplacian", "polynomial", "linear"], help="(rbf)")
     add("--gamma", type=_strengths, metavar="A,B", help="the kernel's scale; several are tuned")
 
@@ -164,7 +213,7 @@ def parser() -> argparse.ArgumentParser:
 
     select = command("select", "find nested lists of features, assess them, and write a report")
     _add_output(select, required=True)
-    _add_source(select)
+    _add_source(select, takes_gene_sets=False)
     add = select.add_argument_group("the lists").add_argument
     add("--tau", type=_strength, metavar="T", help="the L1 strength (cross-validated)")
     add("--mu", type=_strengths, metavar="A,B,C", help="one list for each (0,0.1,0.3,1,3)")
@@ -173,7 +222,7 @@ def parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit one regularized model, assess it, and write a report")
     _add_output(fit, required=True)
-    _add_source(fit)
+    _add_source(fit, takes_gene_sets=True)
     _add_model(fit)
     _add_protocol(fit, permutations=0)
 
@@ -195,6 +244,8 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument(
         "--annotations", type=Path, metavar="TABLE", help="symbols or descriptions of features"
     )
+
+    signals.add_commands(command)
 
     demo = command("demo", "run select on simulated genes, and show what it recovers")
     _add_output(demo, required=False)

@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from wellposed.cli import signals
 from wellposed.cli.arguments import parser
 from wellposed.cli.terminal import note, progress_bar, say, show_table
 from wellposed.io.atomic import replacing
@@ -26,6 +27,8 @@ def run(options: Namespace) -> None:
         "fit": fit,
         "predict": predict,
         "report": report,
+        "denoise": signals.run,
+        "segment": signals.run,
         "demo": demo,
     }
     with warnings.catch_warnings(), announcing_compilation(lambda: note(_COMPILING)):
@@ -50,7 +53,10 @@ def fit(options: Namespace) -> None:
     from wellposed.study.fitting import FitStudy
 
     names = ("model", "loss", "alpha", "l1_ratio", "adaptive", "relax", "kernel", "gamma")
-    parameters = {name: getattr(options, name) for name in names}
+    parameters = {
+        name: getattr(options, name) for name in (*names, "q", "size", "quantile", "refit")
+    }
+    parameters["model"] = options.model or ("group-lasso" if options.gene_sets else "lasso")
     summary = _conduct(FitStudy, options, parameters, {"stability_pairs": 0})
     _show(summary, summary["chosen"], options.out)
 
@@ -106,6 +112,11 @@ def _show(summary: dict[str, Any], chosen: dict[str, float], folder: Path) -> No
     size = f"{summary['n_train']} training{tested} samples by {summary['n_features']:,} features"
     say(", ".join([size, *(f"{name} = {value:.3g}" for name, value in chosen.items())]))
     show_table(*list_table(summary, brief=True))
+    if (pathways := summary.get("pathways")) and (found := pathways["chosen"]):
+        rows = [
+            [each["name"], str(len(each["genes"])), f"{each['strength']:.3g}"] for each in found
+        ]
+        show_table([f"pathway ({len(found)} chosen)", "genes", "strength"], rows[:10])
     for line in summary["notes"]:
         say(line)
     say(f"Report: {folder / 'report.html'}")

@@ -1,6 +1,7 @@
 """Linear models with any loss and penalty."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any, Self
 
@@ -9,17 +10,19 @@ from scipy.special import softmax
 from sklearn.utils.metaestimators import available_if
 
 from wellposed import checks
-from wellposed.designs import as_design
+from wellposed.designs import View, as_design
 from wellposed.estimators.base import locate
 from wellposed.estimators.targets import Classes, Numbers, by_class
 from wellposed.estimators.tuned import Tuned, candidates
 from wellposed.losses import Loss, Multinomial, as_loss
 from wellposed.losses.classification import ClassLoss, Logistic
-from wellposed.penalties import L1, L1L2
+from wellposed.penalties import L1, L1L2, Penalty
 from wellposed.solvers.api import state
-from wellposed.solvers.problem import MAX_ITER, TOL, Statement
-from wellposed.tuning.family import Task
+from wellposed.solvers.problem import MAX_ITER, TOL
+from wellposed.solvers.structured import Shared, state_structured
+from wellposed.tuning.family import Family, Task
 from wellposed.tuning.penalized import Penalized
+from wellposed.tuning.structured import Poser, StructuredFamily, StructuredFits
 
 
 class LinearModel(Tuned):
@@ -51,11 +54,14 @@ class LinearModel(Tuned):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalties(self) -> list[L1L2]:
+    def _penalties(self) -> list[Penalty]:
         return candidates(L1() if self.penalty is None else self.penalty, "penalty")
 
     def _loss(self) -> Loss:
         return as_loss(self.loss)
+
+    def _standardizes(self) -> bool:
+        return bool(self.standardize)
 
     def _limits(self) -> Any:
         return self.bounds
@@ -73,47 +79,62 @@ class LinearModel(Tuned):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
     ) -> Self:
         """Samples that share a value of `groups` stay in one fold. `offset` is added to scores."""
-        start = (
-            (np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
-            if self.warm_start and hasattr(self, "coef_")
-            else None
-        )
         X = self._read_training(X)
-        task, p = self._posed(self._task(X, y, sample_weight, groups, self._loss())), X.shape[1]
-        view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
-        options = offset, self._unpenalized(), self._limits(), self.tol, self.max_iter
-        adaptive = checks.as_number(self.adaptive, "adaptive")
+        return self._fit(X, self._task(X, y, sample_weight, groups, self._loss()), offset)
 
-        def statements(penalty: L1L2) -> list[Statement]:
-            return [state(p, y, task.weights, penalty, task.loss, *options) for y in task.targets]
-
-        families = [
-            Penalized(
-                task,
-                view,
-                statements(penalty),
-                penalty,
-                adaptive,
-                checks.as_number(relax, "relax", 0, 1),
-            )
-            for penalty, relax in product(self._penalties(), candidates(self.relax, "relax"))
-        ]
-        best, alphas, index = self._tune(list(families), self.alpha)
-        family = families[best]
-        if (
-            start
-            and len(alphas) == 1
-            and start[0].shape == (len(task.targets) * task.loss.n_outputs(task.targets[0]), p)
-        ):
-            family.start = start
-        fits = family.fit(alphas)
+    def _fit(self, X: Any, task: Task, offset: Any) -> Self:
+        task = self._posed(task)
+        view = as_design(X).view(task.weights, bool(self.fit_intercept), self._standardizes())
+        settings = list(product(self._penalties(), candidates(self.relax, "relax")))
+        families = [self._family(task, view, offset, *setting) for setting in settings]
+        best, alphas, index = self._tune(families, self.alpha)
+        family, (self.penalty_, relax) = families[best], settings[best]
+        if isinstance(family, Penalized) and len(alphas) == 1:
+            family.start = self._start(task, view)
+        fits: Any = family.fit(alphas)
         self.path_, self.n_iter_ = fits.as_path(), sum(each.rounds for each in fits.problems)
         fit = self.path_[index]
         self.coef_ = self._shaped(np.atleast_2d(fit.coef.T))
         self.intercept_ = self._shaped(np.atleast_1d(fit.intercept))
-        self.l1_ratio_, self.relax_, self.gap_ = family.penalty.l1_ratio, family.relax, fit.gap
+        self.relax_, self.gap_, self.status_ = float(relax), fit.gap, fit.status
         self.has_offset_ = offset is not None
+        found = {
+            "l1_ratio_": self.penalty_.l1_ratio if isinstance(self.penalty_, L1L2) else None,
+            "groups_": getattr(fit, "groups", None),
+            "parts_": getattr(fit, "parts", None),
+            "clusters_": fits.clusters(index) if isinstance(fits, StructuredFits) else None,
+        }
+        for name, value in found.items():
+            self.__dict__.pop(name, None) if value is None else setattr(self, name, value)
         return self
+
+    def _start(self, task: Task, view: View) -> tuple[np.ndarray, np.ndarray] | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        shape = len(task.targets) * task.loss.n_outputs(task.targets[0]), view.shape[1]
+        coef = np.atleast_2d(self.coef_)
+        return (coef, np.atleast_1d(self.intercept_)) if coef.shape == shape else None
+
+    def _family(self, task: Task, view: View, offset: Any, penalty: Any, relax: Any) -> Family:
+        adaptive = checks.as_number(self.adaptive, "adaptive")
+        relax = checks.as_number(relax, "relax", 0, 1)
+        options = task.loss, offset, self._unpenalized(), self._limits(), self.tol, self.max_iter
+        pose, tasks = self._poser()
+        if isinstance(penalty, L1L2) and not tasks:
+            p, weights = view.shape[1], task.weights
+            statements = [state(p, y, weights, penalty, *options) for y in task.targets]
+            return Penalized(task, view, statements, penalty, adaptive, relax)
+        if adaptive or relax < 1:
+            raise ValueError("adaptive and relax need an L1, L2 or L1L2 penalty")
+        names, data = getattr(self, "feature_names_in_", None), (list(task.targets), task.weights)
+        terms = state_structured(
+            view.design.shape, names, *data, penalty, *options, tasks=tasks or 1
+        )
+        return StructuredFamily(task, view, terms, pose, names)
+
+    def _poser(self) -> tuple[Poser, int]:
+        """How a structured problem is posed, and the number of tasks that have their own rows."""
+        return partial(Shared, n_points=100 if isinstance(self.alpha, str) else 1), 0
 
     def _unpenalized(self) -> Any:
         if self.unpenalized is None or np.asarray(self.unpenalized).dtype.kind not in "UO":
@@ -136,7 +157,7 @@ class Regressor(Numbers, LinearModel):
     Parameters
     ----------
     penalty : one of `wellposed.penalties` (by default `L1()`), or a list of them to choose from.
-    loss : `"squared"`, `"huber"` or `"poisson"`, or an instance from `wellposed.losses`.
+    loss : `"squared"`, `"huber"`, `"absolute"` or `"poisson"`, or one of `wellposed.losses`.
     alpha : a number, or a rule: `"cv"`, `"cv-1se"`, `"loo"`, `"gcv"`, `"aic"`, `"aicc"`, `"bic"`,
         `"ebic"`, `"mdl"`, `"discrepancy"` or `"balancing"`.
     alphas : the rule's candidates. The default grid is extended while its last point is the best.
@@ -148,10 +169,14 @@ class Regressor(Numbers, LinearModel):
     relax : refit on the selected features with this share of the L1 term; a list is tuned.
     warm_start : with a numeric alpha, start from the last fit.
 
+    `bounds`, `adaptive`, `relax` and `warm_start` are for the elastic net and its special cases.
+    Those fit several targets separately; any other penalty takes them together.
+
     Attributes
     ----------
-    coef_, intercept_, gap_ : the model and its relative duality gap.
-    alpha_, l1_ratio_, relax_ : the chosen settings.
+    coef_, intercept_, gap_, status_ : the model, its relative duality gap and its status.
+    alpha_, penalty_, relax_ : the chosen settings; for the elastic net also `l1_ratio_`.
+    groups_, parts_ : under a group penalty, the chosen groups, as in `GroupSolution`.
     path_ : the `Path` over all candidates for alpha.
     n_iter_ : the rounds of solving on a working set that this path took.
     curve_, curves_ : the rule's value at each alpha, for the chosen setting and for each one.
@@ -219,10 +244,10 @@ class Classifier(Classes, LinearModel):
 
     def _posed(self, task: Task) -> Task:
         loss, classes = task.loss, task.sampling.classes
-        assert classes is not None
         if loss.name == "poisson":
             raise ValueError("the poisson loss is for a Regressor")
-        if isinstance(loss, Multinomial) or (isinstance(loss, Logistic) and len(self.classes_) > 2):
+        is_many = isinstance(loss, Logistic) and len(self.classes_) > 2
+        if classes is not None and (is_many or isinstance(loss, Multinomial)):
             return replace(task, targets=1.0 * classes[None], loss=Multinomial())
         return replace(task, loss=loss.settled(task.targets[0], task.weights))
 

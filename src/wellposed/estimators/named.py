@@ -4,7 +4,7 @@ from typing import Any
 
 from wellposed.estimators.linear import Regressor
 from wellposed.estimators.tuned import candidates
-from wellposed.penalties import L1L2
+from wellposed.penalties import L1L2, Penalty
 from wellposed.solvers.problem import MAX_ITER, TOL
 
 
@@ -47,7 +47,7 @@ class ElasticNet(Regressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _penalties(self) -> list[L1L2]:
+    def _penalties(self) -> list[Penalty]:
         return [L1L2(ratio, self.weights) for ratio in candidates(self.l1_ratio, "l1_ratio")]
 
     def _limits(self) -> Any:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from wellposed.checks import as_number, as_vector, check_length, reject
+from wellposed.penalties.base import Penalty
 
 
-class L1L2:
+class L1L2(Penalty):
     """The elastic net, `l1_ratio * sum(weights * |b|) + (1 - l1_ratio) * |b|^2 / 2`.
 
     A feature of weight 0 is free of the L1 term, and one of weight `inf` is left out.
@@ -33,13 +34,23 @@ class L1L2:
         """The factors of the L1 and the L2 term."""
         return alphas * self.l1_ratio, alphas * (1 - self.l1_ratio)
 
+    def _weights_like(self, coef: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.feature_weights(len(coef)), coef.T.shape).T
+
     def value(self, coef: Any) -> float:
-        """The penalty at these coefficients."""
         coef = np.asarray(coef, dtype=float)
-        weights, coef = self.feature_weights(len(coef))[coef != 0], coef[coef != 0]
+        weights, coef = self._weights_like(coef)[coef != 0], coef[coef != 0]
         if np.isinf(weights).any():
             return np.inf
         return float(self.l1_ratio * weights @ np.abs(coef) + (1 - self.l1_ratio) * coef @ coef / 2)
+
+    def prox(self, coef: Any, step: float) -> np.ndarray:
+        coef = np.asarray(coef, dtype=float)
+        weights = self._weights_like(coef)
+        limits = np.where(
+            np.isinf(weights), np.inf, step * self.l1_ratio * np.nan_to_num(weights, posinf=0)
+        )
+        return (coef - coef.clip(-limits, limits)) / (1 + step * (1 - self.l1_ratio))
 
     def __repr__(self) -> str:
         arguments = [f"l1_ratio={self.l1_ratio}"] if type(self) is L1L2 else []

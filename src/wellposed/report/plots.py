@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from wellposed.report.style import BLUE, GREY, INK, PALETTE, label
 from wellposed.tuning.cross_validation import Curve
 
 _MOST_LINES = 500
+_COUNTS = {"n_iter": "Steps", "size": "Features"}
 _VALUES = {
     "gcv": "GCV",
     "discrepancy": "Distance from the noise variance",
@@ -38,14 +39,7 @@ def plot_path(fitted: Any, ax: Axes | None = None) -> Axes:
     names = getattr(fitted, "feature_names_in_", [f"x{j}" for j in range(p)])
     order = np.argsort(path.alphas)
     ax, lines = ax or _new_axes(), path.coefs[:, shown].toarray()[order].T
-    draw_path(
-        ax,
-        path.alphas[order],
-        lines,
-        [names[j % p] for j in shown],
-        "alpha",
-        getattr(fitted, "alpha_", None),
-    )
+    draw_path(ax, path.alphas[order], lines, [names[j % p] for j in shown], *_strength_of(fitted))
     return ax
 
 
@@ -60,13 +54,12 @@ def plot_curve(estimator: Any, ax: Axes | None = None) -> Axes:
     """
     if (curve := getattr(estimator, "curve_", None)) is None:
         raise ValueError("plot_curve needs a fitted estimator that has been tuned")
-    name = next(name for name in ("tau", "alpha", "n_iter") if hasattr(estimator, f"{name}_"))
     if curve.errors.ndim > 1:  # a signature's, at the chosen ridge
         curve = Curve(
             curve.grid, curve.errors[:, curve.best[1]], curve.standard_errors[:, curve.best[1]]
         )
     ax = ax or _new_axes()
-    draw_curve(ax, curve, name, getattr(estimator, f"{name}_"), getattr(estimator, "rule_", None))
+    draw_curve(ax, curve, *_strength_of(estimator), getattr(estimator, "rule_", None))
     if getattr(estimator, "scoring", None) is not None:
         ax.set_ylabel("Minus the held-out score")
     return ax
@@ -82,6 +75,7 @@ def draw_path(
     axes: Axes, grid: Any, lines: np.ndarray, names: list[str], strength: str, chosen: float | None
 ) -> None:
     """`lines` has a row for each coefficient, the most important first."""
+    grid = _positions(grid, strength)
     axes.plot(grid, lines.T, color=GREY, lw=0.6)
     handles = [
         axes.plot(grid, line, color=colour, lw=1.5)[0] for line, colour in zip(lines, PALETTE[:6])
@@ -102,9 +96,10 @@ def draw_path(
 
 def draw_curve(axes: Axes, curve: Curve, strength: str, chosen: float, rule: str | None) -> None:
     errors = np.where(np.isfinite(curve.errors), curve.errors, np.nan)
-    axes.plot(curve.grid, errors, color=BLUE)
+    grid = _positions(curve.grid, strength)
+    axes.plot(grid, errors, color=BLUE)
     axes.fill_between(
-        curve.grid,
+        grid,
         errors - curve.standard_errors,
         errors + curve.standard_errors,
         color=BLUE,
@@ -116,18 +111,30 @@ def draw_curve(axes: Axes, curve: Curve, strength: str, chosen: float, rule: str
         if rule is None or rule in ("cv", "cv-1se", "loo")
         else _VALUES.get(rule, rule.upper())
     )
-    if strength == "n_iter":
-        axes.axvline(chosen, color=INK, ls=":", lw=1)
-        axes.set_xlabel("Steps (dotted: chosen)")
-    else:
-        strength_axis(axes, strength, chosen)
+    strength_axis(axes, strength, chosen)
+
+
+def _positions(grid: Any, strength: str) -> np.ndarray:
+    """A best subset's alpha is `1 / (1 + size)`."""
+    return 1 / np.asarray(grid) - 1 if strength == "size" else grid
+
+
+def _strength_of(fitted: Any) -> tuple[str, Any]:
+    """What a path or an estimator varies, and the value that was chosen."""
+    known = (name for name in ("tau", "size", "alpha", "n_iter") if hasattr(fitted, f"{name}_"))
+    name = next(known, "alpha")
+    return name, getattr(fitted, f"{name}_", None)
 
 
 def strength_axis(axes: Axes, name: str, chosen: float | None) -> None:
-    """A log axis along which the penalty weakens."""
+    """An axis along which the penalty weakens: a count, or else a log scale."""
     if chosen is not None:
         axes.axvline(chosen, color=INK, ls=":", lw=1)
-    axes.set(xscale="log", xlabel=name + " (dotted: chosen)" * (chosen is not None))
+    axes.set_xlabel(_COUNTS.get(name, name) + " (dotted: chosen)" * (chosen is not None))
+    if name in _COUNTS:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        return
+    axes.set_xscale("log")
     low, high = axes.get_xlim()
     if high < 300 * low:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

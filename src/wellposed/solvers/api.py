@@ -7,17 +7,19 @@ import numpy as np
 from wellposed import checks
 from wellposed.designs import as_design
 from wellposed.losses import as_loss
-from wellposed.penalties import L1L2
+from wellposed.penalties import L1L2, Penalty
 from wellposed.solvers.choice import solve_points
 from wellposed.solvers.grid import alpha_max, geometric_grid
 from wellposed.solvers.problem import MAX_ITER, TOL, Problem, Statement
 from wellposed.solvers.results import Path, Solution, as_path
+from wellposed.solvers.structured import Shared, state_structured
+from wellposed.solvers.structured_results import as_structured_path
 
 
 def solve(
     X: Any,
     y: Any,
-    penalty: L1L2,
+    penalty: Penalty,
     alpha: float,
     *,
     loss: Any = "squared",
@@ -29,17 +31,18 @@ def solve(
     bounds: Any = None,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
+    solver: str = "auto",
 ) -> Solution:
     """Minimize `weighted mean of loss(y, X @ coef + intercept) + alpha * penalty(coef)`.
 
     Parameters
     ----------
     X : array, data frame or SciPy sparse matrix, samples by features. It is never modified.
-    y : one number or class for each sample.
+    y : one number or class for each sample, or samples by outputs, for a multitask penalty.
     penalty : one of `wellposed.penalties`.
     alpha : the penalty's strength; zero leaves the loss alone.
-    loss : `"squared"` (half the squared error), `"huber"`, `"poisson"`, `"logistic"`,
-        `"multinomial"`, `"hinge"` or `"squared_hinge"`, or one of `wellposed.losses`.
+    loss : `"squared"` (half the squared error), `"huber"`, `"absolute"`, `"poisson"`,
+        `"logistic"`, `"multinomial"`, `"hinge"`, `"squared_hinge"`, or one of `wellposed.losses`.
     sample_weight : relative weights. An integer weight acts as that many copies of the row.
     offset : added to each sample's score, such as the log of a Poisson exposure.
     fit_intercept : whether to fit an unpenalized intercept.
@@ -50,6 +53,8 @@ def solve(
         `(0, None)` makes the coefficients non-negative.
     tol : the largest duality gap accepted, relative to the objective of the empty model.
     max_iter : cap on the iterations of one attempt. A fit that it stops warns and says so.
+    solver : `"auto"` picks the fastest method. `"ista"` is plain iterative thresholding, and
+        `"fista"` its accelerated, restarted form.
 
     Examples
     --------
@@ -62,14 +67,14 @@ def solve(
     return path(
         X, y, penalty, [checks.as_number(alpha, "alpha")], loss=loss, sample_weight=sample_weight,
         offset=offset, fit_intercept=fit_intercept, standardize=standardize,
-        unpenalized=unpenalized, bounds=bounds, tol=tol, max_iter=max_iter,
+        unpenalized=unpenalized, bounds=bounds, tol=tol, max_iter=max_iter, solver=solver,
     )[0]  # fmt: skip
 
 
 def path(
     X: Any,
     y: Any,
-    penalty: L1L2,
+    penalty: Penalty,
     alphas: Any = None,
     *,
     n_alphas: int = 100,
@@ -83,6 +88,7 @@ def path(
     bounds: Any = None,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
+    solver: str = "auto",
 ) -> Path:
     """Solve the problem of `solve`, with the same options, for many alphas.
 
@@ -99,18 +105,37 @@ def path(
     """
     design = as_design(X)
     weights = checks.as_sample_weights(sample_weight, design.shape[0])
-    statement = state(
-        design.shape[1], y, weights, penalty, loss, offset, unpenalized, bounds, tol, max_iter
-    )
-    problem = Problem(design.view(weights, bool(fit_intercept), bool(standardize)), statement)
+    view = design.view(weights, bool(fit_intercept), bool(standardize))
+    options = as_loss(loss), offset, unpenalized, bounds, tol, max_iter
     if alphas is None:
         count = checks.as_count(n_alphas, "n_alphas", 1)
         min_ratio = checks.as_number(alpha_min_ratio, "alpha_min_ratio", 1e-16, 1)
-        alphas = geometric_grid(alpha_max(problem, penalty.l1_ratio, count), count, min_ratio)
-    alphas = checks.as_grid(alphas, "alphas")
+    else:
+        count = len(alphas := checks.as_grid(alphas, "alphas"))
+
+    if isinstance(penalty, L1L2) and solver == "auto":
+        problem = Problem(view, state(view.shape[1], y, weights, penalty, *options))
+        if alphas is None:
+            alphas = geometric_grid(alpha_max(problem, penalty.l1_ratio, count), count, min_ratio)
+        order = np.argsort(-alphas, kind="stable")
+        points = solve_points(problem, *penalty.strengths(alphas[order]))
+        return as_path([problem], alphas, [[points[place] for place in order.argsort().tolist()]])
+
+    names, targets = checks.column_names(X), list(np.asarray(y).T) if np.ndim(y) == 2 else [y]
+    terms = state_structured(design.shape, names, targets, weights, penalty, *options, solver)
+    posed = Shared(view, terms, count)
+    if alphas is None:
+        alphas = geometric_grid(posed.driver.alpha_max(), count, min_ratio)
     order = np.argsort(-alphas, kind="stable")
-    points = solve_points(problem, *penalty.strengths(alphas[order]))
-    return as_path([problem], alphas, [[points[place] for place in order.argsort().tolist()]])
+    points, solved = posed.solve(alphas[order])
+    places = order.argsort().tolist()
+    return as_structured_path(
+        posed,
+        alphas,
+        [points[place] for place in places],
+        [solved[place] for place in places],
+        names,
+    )
 
 
 def state(
@@ -125,9 +150,7 @@ def state(
     tol: float,
     max_iter: int,
 ) -> Statement:
-    """Check the arguments of `solve` besides X."""
-    if not isinstance(penalty, L1L2):
-        raise TypeError(f"penalty is {penalty!r}, but must be an instance such as penalties.L1()")
+    """Check the arguments of `solve` besides X, for the elastic net."""
     tol, max_iter = checks.as_number(tol, "tol", 1e-15, 1), checks.as_count(max_iter, "max_iter", 1)
     loss = as_loss(loss)
     y = loss.encode(y, sample_weights)

@@ -32,6 +32,7 @@ class Source:
     split: str | None = None
     test_value: str | None = None
     groups: str | None = None
+    gene_sets: Path | None = None
     covariates: tuple[str, ...] = ()
     factors: tuple[str, ...] = ()
 

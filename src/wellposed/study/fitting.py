@@ -7,46 +7,11 @@ import numpy as np
 import wellposed as wp
 from wellposed.io.results import annotation_names
 from wellposed.study.base import Annotations, Sheet, Study
+from wellposed.study.models import new_estimator
+from wellposed.study.pathways import Pathways
 
 _PATH_LINES = 150
-_L1_RATIOS = {"lasso": (1.0,), "elastic-net": (0.5,), "ridge": (0.0,)}
-_OPTIONS = {
-    "lasso": {"alpha", "loss", "adaptive", "relax"},
-    "elastic-net": {"alpha", "loss", "adaptive", "relax", "l1_ratio"},
-    "ridge": {"alpha", "loss"},
-    "kernel": {"alpha", "kernel", "gamma"},
-    "early-stopping": {"kernel"},
-}
-
-
-def new_estimator(
-    model: str,
-    has_classes: bool,
-    has_covariates: bool,
-    shared: dict[str, Any],
-    given: dict[str, Any],
-) -> Any:
-    """`given` holds the options that the user set. Classes are weighted to count equally."""
-    if stray := sorted(given.keys() - _OPTIONS[model]):
-        raise ValueError(f"--{stray[0].replace('_', '-')} does not apply to --model {model}")
-    if has_covariates and model not in _L1_RATIOS:
-        raise ValueError(f"--model {model} takes no covariates")
-    options = shared | given | ({"class_weight": "balanced"} if has_classes else {})
-    if model == "early-stopping":
-        if has_classes:
-            raise ValueError("--model early-stopping needs a numeric target")
-        return wp.EarlyStopping(**options)
-    if model == "kernel":
-        return (wp.KernelTikhonovClassifier if has_classes else wp.KernelTikhonov)(**options)
-    if (
-        model == "ridge"
-        and not (has_classes or has_covariates)
-        and options.get("loss", "squared") == "squared"
-    ):
-        options.pop("loss", None)
-        return wp.Tikhonov(**options)
-    penalties = [wp.penalties.L1L2(ratio) for ratio in options.pop("l1_ratio", _L1_RATIOS[model])]
-    return (wp.Classifier if has_classes else wp.Regressor)(penalties, **options)
+_PENALTY_SETTINGS = {"elastic-net": "l1_ratio", "group-lasso": "l1_ratio", "slope": "q"}
 
 
 class FitStudy(Study):
@@ -56,8 +21,11 @@ class FitStudy(Study):
         given = {name: value for name, value in self.parameters.items() if value is not None}
         model, preprocess = given.pop("model"), given.pop("preprocess", None)
         shared = {name: given.pop(name) for name in ("standardize", "random_state")}
+        train, file = self.train, self.source.gene_sets
+        self.pathways = Pathways(file, train.X.columns) if file else None
+        self.notes += self.pathways.notes() if self.pathways else []
         estimator = new_estimator(
-            model, self.train.has_classes, bool(self.train.covariates), shared, given
+            model, train.has_classes, bool(train.covariates), self.pathways, shared, given
         )
         return wp.TableModel(estimator, preprocess)
 
@@ -70,14 +38,13 @@ class FitStudy(Study):
 
     def _own_summary(self) -> dict[str, Any]:
         estimator, used = self.model.estimator_, self.model.used_columns()
-        names = [
-            "alpha_",
-            "l1_ratio_",
-            "relax_",
-            "gamma_",
-            "n_iter_" * isinstance(estimator, wp.EarlyStopping),
-        ]
-        names = [name for name in names if name != "relax_" or self.parameters["relax"]]
+        names = {wp.EarlyStopping: ["n_iter"], wp.BestSubset: ["size"]}.get(
+            type(estimator), ["alpha", "gamma"]
+        )
+        names += ["relax"] * bool(self.parameters["relax"])
+        chosen = {name: getattr(estimator, f"{name}_", None) for name in names}
+        if name := _PENALTY_SETTINGS.get(self.parameters["model"]):
+            chosen[name] = getattr(estimator.penalty_, name)
         entry = {
             "size": len(used),
             "gap": getattr(estimator, "gap_", None),
@@ -89,11 +56,17 @@ class FitStudy(Study):
             "loss": getattr(estimator, "loss", "squared"),
             "rule": getattr(estimator, "rule_", None),
             "is_exact": getattr(estimator, "is_exact_", True),
-            "chosen": {
-                name[:-1]: getattr(estimator, name) for name in names if hasattr(estimator, name)
-            },
+            "status": getattr(estimator, "status_", None),
+            "chosen": {name: value for name, value in chosen.items() if value is not None},
+            "pathways": self._pathways(),
             "lists": [entry],
         }
+
+    def _pathways(self) -> dict[str, Any] | None:
+        model = self.model
+        if self.pathways is None:
+            return None
+        return self.pathways.describe(model.estimator_.parts_, model.deviations_)
 
     def _own_details(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Sheet]]:
         model = self.model
@@ -131,9 +104,18 @@ class FitStudy(Study):
             ]
             for each in features
         ]
-        return content, {
-            "features": (["feature", *extra, *self.per_output("coefficient"), "frequency"], rows)
-        } if rows else {}
+        sheets: dict[str, Sheet] = {}
+        if rows:
+            header = ["feature", *extra, *self.per_output("coefficient"), "frequency"]
+            sheets["features"] = header, rows
+        if pathways := self._pathways():
+            members = [
+                [each["name"], each["strength"], gene]
+                for each in pathways["chosen"]
+                for gene in each["genes"]
+            ]
+            sheets["pathways"] = ["pathway", "strength", "gene"], members
+        return content, sheets
 
     def _path(self) -> dict[str, Any] | None:
         model, path = self.model, getattr(self.model.estimator_, "path_", None)

@@ -1,0 +1,138 @@
+"""Newton's equations for a group penalty, on the entries where it is smooth."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from wellposed.kernels.groups import Groups, group_curvature
+from wellposed.solvers.patch import Patch, State, dense
+
+_LARGEST_SYSTEM, _LARGEST_ROOT = 3000, 2**25  # equations; entries of the Hessian's root
+_LARGEST_DENSE = 2**16  # entries of R, below which a sparse matrix costs more than it saves
+
+
+class Face(NamedTuple):
+    """The penalty's Hessian is `diag(bends) - R.T @ R`, where `R[owners, places] = radial`.
+
+    R has a row for each nonzero group, then one for each entry that has no curvature.
+    """
+
+    entries: np.ndarray  # of the flat coefficients
+    slopes: np.ndarray
+    bends: np.ndarray
+    owners: np.ndarray
+    places: np.ndarray
+    radial: np.ndarray
+    groups: int
+    rows: int
+
+    def along(self, vector: np.ndarray) -> np.ndarray:
+        """`R @ vector`."""
+        return np.bincount(self.owners, self.radial * vector[self.places], self.rows)
+
+
+def face_of(groups: Groups, ridge: float, patch: Patch, state: State, alpha: float) -> Face:
+    return Face(*group_curvature(groups, state.coef, patch.free, patch.norms, alpha, alpha * ridge))
+
+
+def is_separable(patch: Patch, groups: Groups) -> bool:
+    """Whether the outputs share one Hessian, apart from the groups' lengths."""
+    is_disjoint = len(groups.members) == len(groups.l1s)
+    return (
+        patch.smooth.is_squared
+        and patch.smooth.outputs > 1
+        and is_disjoint
+        and not groups.l1s.any()
+    )
+
+
+def newton_cost(groups: Groups, patch: Patch, state: State) -> float:
+    """In passes over the support."""
+    size, (outputs, n) = int(np.count_nonzero(state.coef)) + patch.free, state.residual.shape
+    stored = patch.block.size / max(patch.block.shape[0], 1) * size
+    if is_separable(patch, groups):
+        least = size = size // outputs + 1
+        work = size**2 * (n / 4 + size / 2 + 40)
+    else:
+        n, count = n * outputs, min(len(groups.weights), size)
+        least = min(size, n + count)
+        work = min(size, n) * (size * n + min(size, count) ** 2) / 4 + least**3 / 10 + 20 * least**2
+    if least > _LARGEST_SYSTEM or size * max(n, least) > _LARGEST_ROOT:
+        return np.inf
+    return (6e5 + work) / (2 * stored + 5e3)
+
+
+def _solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """A singular direction gets a long but finite step, which the line search then cuts short."""
+    diagonal = matrix.diagonal().copy()
+    for damping in (1e-13, 1e-10, 1e-6, 1.0):
+        np.fill_diagonal(matrix, diagonal * (1 + damping) + damping**2 * diagonal.max())
+        _, solution, failure = lapack.dposv(matrix.T, right)
+        if not failure:
+            return solution
+    return 0 * right
+
+
+def solve_newton(Z: np.ndarray, face: Face, right: np.ndarray) -> np.ndarray:
+    """Solve with `Z @ Z.T` plus the penalty's Hessian, among entries or else among samples."""
+    (size, n), count = Z.shape, face.rows
+    is_primal = size <= n + count
+    roots = np.ones(size) if is_primal else face.bends**-0.5
+    values = face.radial * roots[face.places]
+    radial: Any
+    if count * size > _LARGEST_DENSE:
+        radial = sparse.csr_array((values, (face.owners, face.places)), (count, size))
+    else:
+        radial = np.zeros((count, size))
+        radial[face.owners, face.places] = values
+    if is_primal:
+        hessian = Z @ Z.T - dense(radial.T @ radial)
+        hessian.flat[:: size + 1] += face.bends
+        return _solve_positive(hessian, right)
+    Z, right = Z * roots[:, None], right * roots[:, None]
+    kernel, along = Z.T @ Z, radial @ Z
+    kernel.flat[:: n + 1] += 1
+    solved = _solve_positive(kernel, np.hstack([along.T, Z.T @ right]))
+    slack = np.eye(count) - dense(radial @ radial.T)
+    slack[np.abs(slack) < 1e-14] = 0.0
+    system = slack + along @ solved[:, :count]
+    lengths = _solve_positive(system, radial @ right - along @ solved[:, count:])
+    dual = solved[:, count:] + solved[:, :count] @ lengths
+    return (right + radial.T @ lengths - Z @ dual) * roots[:, None]
+
+
+def solve_separable(patch: Patch, face: Face, right: np.ndarray) -> np.ndarray:
+    """The same for `is_separable` problems, at a cost that hardly grows with the outputs."""
+    outputs = patch.smooth.outputs
+    variables, firsts, places = np.unique(
+        face.entries // outputs, return_index=True, return_inverse=True
+    )
+    cells, columns = (places, face.entries % outputs), patch.columns(variables)
+    shared = columns @ columns.T
+    shared.flat[:: len(shared) + 1] += face.bends[firsts]
+    factor, failure = lapack.dpotrf(shared.T, clean=True, overwrite_a=True)
+    if failure:
+        return 0 * right
+    inverse = lapack.dpotri(factor, overwrite_c=True)[0]
+    inverse = inverse + np.triu(inverse, 1).T
+
+    def divided(vector: np.ndarray) -> np.ndarray:
+        matrix = np.zeros((len(inverse), outputs))
+        matrix[cells] = vector
+        return (inverse @ matrix)[cells]
+
+    # R as pieces that each lie in one variable, in order of their rows.
+    keys, pieces = np.unique(face.owners * len(inverse) + places[face.places], return_inverse=True)
+    owners, homes = np.divmod(keys, len(inverse))
+    radial = np.zeros((len(keys), outputs))
+    radial[pieces, cells[1][face.places]] = face.radial
+    is_same = np.array_equal(homes, np.arange(len(inverse)))
+    system = -(radial @ radial.T) * (inverse if is_same else inverse[np.ix_(homes, homes)])
+    if len(keys) > face.rows:
+        starts = owners.searchsorted(np.arange(face.rows))
+        system = np.add.reduceat(np.add.reduceat(system, starts), starts, axis=1)
+    system.flat[:: len(system) + 1] += 1
+    lengths = _solve_positive(system, face.along(divided(right)))
+    return divided(right + np.bincount(face.places, face.radial * lengths[face.owners], len(right)))
