@@ -98,8 +98,7 @@ def frames(quick, file):
     import detector as example
     from skimage import data, feature, transform
 
-    # Nearly all the time goes into the first stages, but only a whole detector is accurate.
-    sizes = {"stages": (3,) if quick else (3, 6, 10, 16, 24, 32), "n_negatives": 2000}
+    sizes = {"stages": (3,), "n_negatives": 2000} if quick else {}
     ours = wp.load(file) if file else example.train(cases.data_file("cbcl_faces.npz"), **sizes)
     theirs = feature.Cascade(data.lbp_frontal_face_cascade_filename())
     height, width = (96, 128) if quick else (480, 640)
@@ -130,7 +129,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--quick", action="store_true", help="toy sizes")
     parser.add_argument("--patience", type=float, default=45)
-    parser.add_argument("--detector", help="from examples/detector.py; by default a short cascade")
+    parser.add_argument("--detector", help="from examples/detector.py; training takes minutes")
     arguments = parser.parse_args()
     for case, peers in [(rectangles, [celer, skglm]), (products, [])]:  # that matrix takes 8 GB
         if case.__name__ in arguments.only:
