@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from timing import compare
 
 import wellposed as wp
-from wellposed.solvers.graphs import laplacian
+from wellposed.similarity import laplacian
 
 
 def peer_graph(X):

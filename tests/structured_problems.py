@@ -120,7 +120,7 @@ def random_case(seed, own_rows=False):
     weights = np.append(np.ones(6), rng.integers(3, size=n - 6)) if rng.random() < 0.4 else None
     penalty, expression = random_penalty(rng, kind, p, outputs)
     return SimpleNamespace(
-        X=sparse.csr_array(X) if rng.random() < 0.3 else X, dense=X, y=y[:, 0] if y.shape[1] == 1 else y,
+        X=sparse.csr_array(X) if rng.random() < 0.3 else X, dense=X, y=y.squeeze(),
         loss=loss, kind=kind, outputs=outputs, tasks=tasks, penalty=penalty, expression=expression,
         options=options, sample_weight=weights, fraction=rng.choice([0.5, 0.1, 0.02]),
     )  # fmt: skip

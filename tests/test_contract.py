@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import has_fit_parameter
 
 import wellposed as wp
-from wellposed.penalties import L1, L1L2, L2
+from wellposed.penalties import L1, L1L2, L2, MeanConstrained, Nuclear, TotalVariation
 
 MODELS = {
     "lasso": wp.Lasso(),
@@ -28,6 +28,11 @@ MODELS = {
     "dantzig": wp.DantzigSelector(cv=2),
     "basis pursuit": wp.BasisPursuit(cv=2, alpha="cv"),
     "best subset": wp.BestSubset("cv", cv=2, max_size=4),
+    "groups": wp.GroupLasso(cv=2, l1_ratio=0.2, standardize=True),
+    "slope": wp.Slope(cv=2),
+    "tasks": wp.MultiTaskRegressor(MeanConstrained(), cv=2),
+    "task classes": wp.MultiTaskClassifier(Nuclear(), alpha=0.05, standardize=True),
+    "fused": wp.Regressor(TotalVariation(0.2), cv=2),
     "tikhonov": wp.Tikhonov("cv", alphas=[1, 0.1, 0.01], standardize=True),
     "kernel": wp.KernelTikhonov("cv"),
     "kernel classes": wp.KernelTikhonovClassifier(0.01),
@@ -38,7 +43,12 @@ MODELS = {
     "table": wp.TableModel(wp.Lasso()),
 }
 Y_SCALE_MATTERS = {"elastic net"}  # its L1 and L2 terms have different units
+EVERY_COLUMN_COUNTS = {"slope", "fused"}  # in the weights, or in the chain
 FOR_MANY_FITS = {
+    "groups": {"alpha": 0.02},
+    "slope": {"alpha": 0.02},
+    "tasks": {"alpha": 0.02},
+    "fused": {"alpha": 0.02},
     "lad": {"alpha": 0.02},
     "dantzig": {"alpha": 0.02},
     "basis pursuit": {"alpha": "gcv"},
@@ -109,10 +119,11 @@ def test_column_offsets(model, data, storage, offset):
     assert_same(scores(model, shifted, y), scores(model, held, y), 1e-5)
 
 
-def test_constant_zero_and_duplicated_columns(model, data):
+def test_constant_zero_and_duplicated_columns(name, model, data):
     X, y = data
     padded = np.column_stack([X, np.zeros(60), np.full(60, 0.1)])
-    assert_same(scores(model, padded, y), scores(model, X, y))
+    tolerance = 0.02 if name in EVERY_COLUMN_COUNTS else 1e-6
+    assert_same(scores(model, padded, y), scores(model, X, y), tolerance)
     assert np.isfinite(scores(model, np.tile(X, 8)[:20], y[:20])).all()
 
 

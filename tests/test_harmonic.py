@@ -11,8 +11,8 @@ from scipy.sparse.linalg import spsolve
 from sklearn.neighbors import kneighbors_graph
 
 import wellposed as wp
+from wellposed.similarity import as_similarity, laplacian
 from wellposed.solvers import harmonic
-from wellposed.solvers.graphs import as_similarity, laplacian
 from wellposed.solvers.harmonic import extend_labels
 
 KINDS = ["plane", "chain", "random", "star", "tree"]

@@ -10,7 +10,7 @@ _SUBPACKAGES = ("designs", "losses", "penalties")
 _EXPORTS = {
     "solvers.api": ("solve", "path"),
     "solvers.results": ("Solution", "Path"),
-    "solvers.structured_results": ("GroupSolution", "GroupPath"),
+    "solvers.structured.results": ("GroupSolution", "GroupPath"),
     "solvers.problem": ("ConvergenceWarning",),
     "estimators.linear": ("Regressor", "Classifier"),
     "estimators.named": ("Lasso", "ElasticNet"),

@@ -1,13 +1,13 @@
 """The commands' options. This module imports nothing slow."""
 
 import argparse
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from wellposed import __version__
 from wellposed.cli import signals
+from wellposed.cli.values import at_least, names, number_or_rule, strength, strengths
 
 _MODELS = (
     "lasso elastic-net ridge group-lasso slope best-subset lad dantzig basis-pursuit kernel "
@@ -32,39 +32,6 @@ class _Groups(argparse.Action):
         setattr(options, name, Path(text) if is_file else text)
 
 
-def _number_or_rule(number: Callable[[str], float]) -> Callable[[str], float | str]:
-    def setting(text: str) -> float | str:
-        return text if text[:1].isalpha() else number(text)
-
-    return setting
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",") if name.strip())
-
-
-def _strength(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least 0")
-
-
-def _strengths(text: str) -> tuple[float, ...]:
-    return tuple(map(_strength, text.split(",")))
-
-
-def _at_least(least: int) -> Callable[[str], int]:
-    def count(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be at least {least}")
-        return int(text)
-
-    return count
-
-
 def _add_table(add: Callable[..., Any]) -> None:
     add("--samples", type=Path, metavar="SHEET", help="a sample sheet, matched by sample name")
     add("--id-column", metavar="COLUMN", help="the column of sample names, if it is not found")
@@ -75,8 +42,8 @@ def _add_source(command: argparse.ArgumentParser, takes_gene_sets: bool) -> None
     add = command.add_argument_group("the data").add_argument
     add("--target", required=True, metavar="COLUMN", help="the classes or number to predict")
     _add_table(add)
-    add("--drop", type=_names, default=(), metavar="A,B", help="columns that are not features")
-    add("--classes", type=_names, metavar="A,B", help="keep only these classes")
+    add("--drop", type=names, default=(), metavar="A,B", help="columns that are not features")
+    add("--classes", type=names, metavar="A,B", help="keep only these classes")
     add("--task", choices=["classification", "regression"], help="how to read a numeric target")
     add("--split", metavar="COLUMN", help="marks samples as train or test")
     add("--test-value", metavar="VALUE", help="what marks a test sample, if not 'test'")
@@ -91,10 +58,10 @@ def _add_source(command: argparse.ArgumentParser, takes_gene_sets: bool) -> None
         help=purpose,
     )
     command.set_defaults(gene_sets=None)
-    add("--covariates", type=_names, default=(), metavar="A,B", help="columns always in the model")
+    add("--covariates", type=names, default=(), metavar="A,B", help="columns always in the model")
     add(
         "--factors",
-        type=_names,
+        type=names,
         default=(),
         metavar="A,B",
         help="covariates that are categories, even if written as numbers",
@@ -122,18 +89,18 @@ def _add_protocol(command: argparse.ArgumentParser, permutations: int = 99) -> N
     add = command.add_argument_group("the assessment").add_argument
     add(
         "--permutations",
-        type=_at_least(0),
+        type=at_least(0),
         default=permutations,
         metavar="B",
         help=f"0 skips the test ({permutations})",
     )
-    add("--repeats", type=_at_least(1), default=3, metavar="R", help="of the outer loop (3)")
-    add("--folds", type=_at_least(2), default=5, metavar="K", help="outer folds (5)")
+    add("--repeats", type=at_least(1), default=3, metavar="R", help="of the outer loop (3)")
+    add("--folds", type=at_least(2), default=5, metavar="K", help="outer folds (5)")
     add("--positive", metavar="CLASS", help="the class that sensitivity refers to (last by name)")
     add(
         "--seed",
         dest="random_state",
-        type=_at_least(0),
+        type=at_least(0),
         default=0,
         metavar="S",
         help="for folds and shuffles (0)",
@@ -141,7 +108,7 @@ def _add_protocol(command: argparse.ArgumentParser, permutations: int = 99) -> N
     add(
         "--jobs",
         dest="n_jobs",
-        type=_at_least(1),
+        type=at_least(1),
         default=-1,
         metavar="N",
         help="processes (all cores)",
@@ -163,26 +130,26 @@ def _add_model(command: argparse.ArgumentParser) -> None:
     )
     add(
         "--alpha",
-        type=_number_or_rule(_strength),
+        type=number_or_rule(strength),
         metavar="A",
         help="a number, or cv, cv-1se, loo, gcv, aic, aicc, bic, ebic, mdl, discrepancy, balancing",
     )
     add(
         "--l1-ratio",
-        type=_strengths,
+        type=strengths,
         metavar="A,B",
         help="of the elastic net (0.5) or group lasso (0); several are tuned",
     )
-    add("--adaptive", type=_strength, metavar="POWER", help="use adaptive L1 weights")
-    add("--relax", type=_strengths, metavar="A,B", help="refit with this share of the L1 term")
-    add("--q", type=_strengths, metavar="A,B", help="of SLOPE's weights; several are tuned (0.1)")
+    add("--adaptive", type=strength, metavar="POWER", help="use adaptive L1 weights")
+    add("--relax", type=strengths, metavar="A,B", help="refit with this share of the L1 term")
+    add("--q", type=strengths, metavar="A,B", help="of SLOPE's weights; several are tuned (0.1)")
     add(
         "--size",
-        type=_number_or_rule(_at_least(0)),
+        type=number_or_rule(at_least(0)),
         metavar="K",
         help="of the best subset: a number or a rule (ebic)",
     )
-    add("--quantile", type=_strength, metavar="Q", help="that the LAD lasso fits (0.5)")
+    add("--quantile", type=strength, metavar="Q", help="that the LAD lasso fits (0.5)")
     add(
         "--refit",
         action="store_const",
@@ -190,7 +157,7 @@ def _add_model(command: argparse.ArgumentParser) -> None:
         help="least squares on the Dantzig selector's features",
     )
     add("--kernel", choices=["rbf", "laplacian", "polynomial", "linear"], help="(rbf)")
-    add("--gamma", type=_strengths, metavar="A,B", help="the kernel's scale; several are tuned")
+    add("--gamma", type=strengths, metavar="A,B", help="the kernel's scale; several are tuned")
 
 
 def _add_output(command: argparse.ArgumentParser, required: bool) -> None:
@@ -215,8 +182,8 @@ def parser() -> argparse.ArgumentParser:
     _add_output(select, required=True)
     _add_source(select, takes_gene_sets=False)
     add = select.add_argument_group("the lists").add_argument
-    add("--tau", type=_strength, metavar="T", help="the L1 strength (cross-validated)")
-    add("--mu", type=_strengths, metavar="A,B,C", help="one list for each (0,0.1,0.3,1,3)")
+    add("--tau", type=strength, metavar="T", help="the L1 strength (cross-validated)")
+    add("--mu", type=strengths, metavar="A,B,C", help="one list for each (0,0.1,0.3,1,3)")
     add("--strict", action="store_true", help="make each list contain the one before")
     _add_protocol(select)
 
@@ -233,7 +200,7 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_table(predict.add_argument)
     predict.add_argument(
-        "--mu", type=_strength, metavar="M", help="whose list to use (the smallest)"
+        "--mu", type=strength, metavar="M", help="whose list to use (the smallest)"
     )
     predict.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (standard output)")
     predict.add_argument("--overwrite", action="store_true", help="replace FILE")

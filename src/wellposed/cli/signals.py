@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from wellposed.cli.values import at_least, strength
+
 _SHOWN = 60  # segments in the terminal
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
-    from wellposed.cli.arguments import _at_least, _strength
-
     denoise = command("denoise", "remove noise from an image or a column, and keep its edges")
     segment = command("segment", "cut an image or a column into constant pieces")
     for parser in (denoise, segment):
@@ -24,18 +24,18 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         add("--order", metavar="COLUMN", help="positions or dates (the order of the rows)")
         add("--weights", metavar="COLUMN", help="inverse variances")
         add = parser.add_mutually_exclusive_group().add_argument
-        add("--alpha", type=_strength, metavar="A", help="the strength (chosen from the noise)")
-        add("--noise", type=_strength, metavar="S", help="its standard deviation (estimated)")
+        add("--alpha", type=strength, metavar="A", help="the strength (chosen from the noise)")
+        add("--noise", type=strength, metavar="S", help="its standard deviation (estimated)")
         if parser is segment:
             add(
                 "--jumps",
-                type=_at_least(0),
+                type=at_least(0),
                 metavar="K",
                 help="the most jumps in a column or group",
             )
     denoise.add_argument("--anisotropic", action="store_true", help="favour edges along the axes")
     denoise.add_argument(
-        "--tol", type=_strength, default=1e-4, metavar="T", help="the gap over the objective (1e-4)"
+        "--tol", type=strength, default=1e-4, metavar="T", help="the gap over the objective (1e-4)"
     )
     segment.add_argument(
         "--loss",

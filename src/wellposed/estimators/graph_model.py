@@ -14,7 +14,7 @@ from wellposed.estimators.neighbours import distinct_rows, edges_to, neighbour_g
 from wellposed.estimators.tikhonov import certified, closed_form_rule
 from wellposed.estimators.tuned import Tuned, candidates
 from wellposed.losses import Squared
-from wellposed.solvers.graphs import as_similarity, as_weights
+from wellposed.similarity import as_similarity, as_weights
 from wellposed.tuning.family import Task
 from wellposed.tuning.graphs import Harmonic, Manifold
 

@@ -19,7 +19,7 @@ from wellposed.losses.classification import ClassLoss, Logistic
 from wellposed.penalties import L1, L1L2, Penalty
 from wellposed.solvers.api import state
 from wellposed.solvers.problem import MAX_ITER, TOL
-from wellposed.solvers.structured import Shared, state_structured
+from wellposed.solvers.structured.problem import Shared, state_structured
 from wellposed.tuning.family import Family, Task
 from wellposed.tuning.penalized import Penalized
 from wellposed.tuning.structured import Poser, StructuredFamily, StructuredFits

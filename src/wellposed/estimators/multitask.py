@@ -20,7 +20,7 @@ from wellposed.penalties import Nuclear, Penalty, RowL2
 from wellposed.penalties.task_laplacian import TaskLaplacian
 from wellposed.solvers.problem import MAX_ITER, TOL
 from wellposed.solvers.spectral import bands
-from wellposed.solvers.tasks import OwnRows
+from wellposed.solvers.structured.tasks import OwnRows
 from wellposed.tuning.folds import Sampling
 from wellposed.tuning.structured import Poser
 

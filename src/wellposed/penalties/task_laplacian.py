@@ -8,6 +8,7 @@ from scipy import sparse
 
 from wellposed import checks
 from wellposed.penalties.base import Penalty
+from wellposed.similarity import as_similarity, laplacian
 
 
 class Coupling(NamedTuple):
@@ -102,15 +103,11 @@ class TaskGraph(TaskLaplacian):
     """
 
     def __init__(self, similarity: Any, *, l2_ratio: float = 0.01) -> None:
-        from wellposed.solvers.graphs import as_similarity
-
         super().__init__(l2_ratio)
         size = (similarity.shape if sparse.issparse(similarity) else np.shape(similarity) or [0])[0]
         self.similarity = as_similarity(similarity, size, "similarity")
 
     def _laplacian(self, n_tasks: int) -> Coupling:
-        from wellposed.solvers.graphs import laplacian
-
         if self.similarity.shape[0] != n_tasks:
             shape = self.similarity.shape
             raise ValueError(f"similarity has shape {shape}, but there are {n_tasks} tasks")

@@ -9,14 +9,14 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from wellposed.report.style import _STYLE, BLUE, GREY, label
+from wellposed.report.style import STYLE, BLUE, GREY, label
 
 _MOST_PIXELS, _MOST_NAMES = 1500, 30  # along one side; of groups under the axis
 
 
 @contextmanager
 def _figure(file: Path, height: float) -> Iterator[Figure]:
-    settings = _STYLE | {"agg.path.chunksize": 10_000}
+    settings = STYLE | {"agg.path.chunksize": 10_000}
     with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield (figure := Figure(figsize=(11, height), layout="constrained"))

@@ -11,7 +11,7 @@ BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#9aa3ad", "#1f2933"
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 PALETTE = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#f0e442", "#000000"]
 
-_STYLE = {
+STYLE = {
     "font.size": 9.5,
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
     "axes.spines.top": False,
@@ -34,7 +34,7 @@ def label(text: object, limit: int = 28) -> str:
 
 def render(draw: Callable[[Figure], None]) -> str:
     """The SVG of a figure that `draw` fills."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw the text
         figure, stream = Figure(figsize=(4.7, 3.1), layout="constrained"), io.StringIO()
         draw(figure)

@@ -12,8 +12,8 @@ from wellposed.solvers.choice import solve_points
 from wellposed.solvers.grid import alpha_max, geometric_grid
 from wellposed.solvers.problem import MAX_ITER, TOL, Problem, Statement
 from wellposed.solvers.results import Path, Solution, as_path
-from wellposed.solvers.structured import Shared, state_structured
-from wellposed.solvers.structured_results import as_structured_path
+from wellposed.solvers.structured.problem import Shared, state_structured
+from wellposed.solvers.structured.results import as_structured_path
 
 
 def solve(

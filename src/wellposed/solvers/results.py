@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from wellposed.designs import View
+from wellposed.losses import Loss, Multinomial
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem
 
@@ -67,7 +69,10 @@ def _solution(
 
 def as_path(problems: list[Problem], alphas: np.ndarray, paths: list[list[Point]]) -> Path:
     """The points of one problem, or of several on one view, with their outputs side by side."""
-    parts = [_in_user_units(problem, points) for problem, points in zip(problems, paths)]
+    parts = [
+        in_user_units(each.view, each.statement.loss, points, each.statement.bounds)
+        for each, points in zip(problems, paths)
+    ]
     coefs = parts[0][0] if len(parts) == 1 else sparse.hstack([part[0] for part in parts], "csr")
     intercepts = np.concatenate([part[1] for part in parts], axis=1)
     objectives = np.array([sum(point.objective for point in each) for each in zip(*paths)])
@@ -77,19 +82,22 @@ def as_path(problems: list[Problem], alphas: np.ndarray, paths: list[list[Point]
     return Path(alphas, coefs, intercepts, objectives, np.array(gaps), statuses)
 
 
-def _in_user_units(problem: Problem, points: list[Point]) -> tuple[sparse.csr_array, np.ndarray]:
-    view, count, width = problem.view, len(points), problem.outputs
+def in_user_units(
+    view: View, loss: Loss, points: list[Point], bounds: tuple[np.ndarray, ...] | None = None
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """Coefficients and intercepts, with a row for each point."""
+    count, width = len(points), len(points[0].intercepts)
     variables = np.concatenate([point.variables for point in points])
     scaled = np.concatenate([point.values for point in points])
     sizes = [len(point.values) for point in points]
     outputs, columns = np.divmod(variables, view.shape[1]) if width > 1 else (0, variables)
     values = scaled / view.scales[columns]
-    for side, scaled_side in zip(problem.statement.bounds or (), problem.terms[2:4]):
-        np.copyto(values, side[columns], where=scaled == scaled_side[variables])  # exactly on it
+    for side in bounds or ():  # a coefficient at its bound stays exactly on it
+        np.copyto(values, side[columns], where=scaled == side[columns] * view.scales[columns])
     cells = np.arange(count).repeat(sizes) * width + outputs
     shifts = np.bincount(cells, values * view.means[columns], count * width).reshape(count, width)
     intercepts = np.array([point.intercepts for point in points]) - shifts
-    if width > 1:
+    if isinstance(loss, Multinomial):
         intercepts -= intercepts.mean(axis=1, keepdims=True)
     return sparse.csr_array(
         (values, variables, np.cumsum([0, *sizes])), (count, width * view.shape[1])

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from wellposed.solvers.graphs import laplacian
+from wellposed.similarity import laplacian
 from wellposed.solvers.harmonic import Extension, extend_labels
 from wellposed.solvers.spectral import Dual, Features, Primal, Spectrum, bands
 from wellposed.tuning.family import Family, Fits, Task

@@ -12,8 +12,8 @@ from wellposed.losses import Squared
 from wellposed.penalties import Norm
 from wellposed.solvers.grid import geometric_grid
 from wellposed.solvers.results import Path
-from wellposed.solvers.structured import Structured, Terms
-from wellposed.solvers.structured_results import as_structured_path
+from wellposed.solvers.structured.problem import Structured, Terms
+from wellposed.solvers.structured.results import as_structured_path
 from wellposed.tuning.family import Family, Fits, Task
 
 Poser = Callable[[View, Terms], Structured]

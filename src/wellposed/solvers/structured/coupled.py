@@ -8,8 +8,8 @@ import numpy as np
 
 from wellposed.penalties import Clustered
 from wellposed.penalties.task_laplacian import TaskLaplacian
-from wellposed.solvers.patch import Patch, State
-from wellposed.solvers.structure import Fit, Structure
+from wellposed.solvers.structured.patch import Patch, State
+from wellposed.solvers.structured.structure import Fit, Structure
 
 _ROUNDS = 20  # of reassigning tasks to clusters
 

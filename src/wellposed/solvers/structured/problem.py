@@ -18,14 +18,15 @@ from wellposed.penalties import L1L2, Nuclear, Penalty, SortedL1
 from wellposed.penalties.groups import GroupPenalty, Layout
 from wellposed.penalties.task_laplacian import TaskLaplacian
 from wellposed.solvers.choice import solve_points
-from wellposed.solvers.coupled_structure import Coupled
-from wellposed.solvers.group_structure import Disjoint, Overlapping
-from wellposed.solvers.patch import Smooth
 from wellposed.solvers.points import Point, stack
 from wellposed.solvers.problem import Problem, Statement
-from wellposed.solvers.sorted_structure import Sorted
-from wellposed.solvers.structure import Structure
-from wellposed.solvers.structured_path import Solved, StructuredPath
+from wellposed.solvers.structured.coupled import Coupled
+from wellposed.solvers.structured.disjoint import Disjoint
+from wellposed.solvers.structured.overlapping import Overlapping
+from wellposed.solvers.structured.patch import Smooth
+from wellposed.solvers.structured.path import Solved, StructuredPath
+from wellposed.solvers.structured.sorted_l1 import Sorted
+from wellposed.solvers.structured.structure import Structure
 
 SOLVERS = ("auto", "fista", "ista")
 _SMOOTH_LOSSES = ("squared", "huber", "poisson", "logistic", "multinomial", "squared_hinge")

@@ -8,11 +8,11 @@ from scipy import sparse
 from wellposed.designs import View
 from wellposed.designs.sparse import SparseView
 from wellposed.losses import Squared
-from wellposed.solvers.coupled_structure import Coupled
-from wellposed.solvers.patch import Smooth
 from wellposed.solvers.points import Point, stack
-from wellposed.solvers.structured import Structured, Terms, plain_fit, plain_view
-from wellposed.solvers.structured_path import Solved, StructuredPath
+from wellposed.solvers.structured.coupled import Coupled
+from wellposed.solvers.structured.patch import Smooth
+from wellposed.solvers.structured.path import Solved, StructuredPath
+from wellposed.solvers.structured.problem import Structured, Terms, plain_fit, plain_view
 
 
 def rows_by_task(tasks: np.ndarray, count: int) -> list[np.ndarray]:

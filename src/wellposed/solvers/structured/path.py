@@ -9,10 +9,10 @@ from scipy import sparse
 
 from wellposed.designs import View
 from wellposed.designs.sparse import SparseView
-from wellposed.solvers.outlook import Outlook
-from wellposed.solvers.patch import Patch, Smooth, State
 from wellposed.solvers.problem import warn_of_gaps
-from wellposed.solvers.structure import Fit, Structure
+from wellposed.solvers.structured.outlook import Outlook
+from wellposed.solvers.structured.patch import Patch, Smooth, State
+from wellposed.solvers.structured.structure import Fit, Structure
 
 _BATCH, _BATCH_SPAN = 8, 0.6  # points at most, and the factor by which alpha falls within them
 _LARGE = 12  # a patch is large from this fraction of all variables on

@@ -6,7 +6,7 @@ import numpy as np
 
 from wellposed.designs import View
 from wellposed.kernels.groups import bound_pulls
-from wellposed.solvers.structure import Fit, Structure
+from wellposed.solvers.structured.structure import Fit, Structure
 
 _LIKELY = 0.95  # the forecast pull that admits a variable, as a share of its threshold
 _LEAST_INTAKE = 100  # variables admitted at once; more as the support grows

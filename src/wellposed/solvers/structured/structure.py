@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from wellposed.penalties import Norm, Penalty
-from wellposed.solvers.patch import Patch, State, dense
 from wellposed.solvers.proximal import Iterate, proximal_gradient
+from wellposed.solvers.structured.patch import Patch, State, dense
 
 
 class Fit(NamedTuple):

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from wellposed.kernels.groups import Groups, group_curvature
-from wellposed.solvers.patch import Patch, State, dense
+from wellposed.solvers.structured.patch import Patch, State, dense
 
 _LARGEST_SYSTEM, _LARGEST_ROOT = 3000, 2**25  # equations; entries of the Hessian's root
 _LARGEST_DENSE = 2**16  # entries of R, below which a sparse matrix costs more than it saves

@@ -9,8 +9,8 @@ from wellposed.kernels.active_set import solve_on_gram
 from wellposed.kernels.face import empty_face
 from wellposed.kernels.optimality import Terms
 from wellposed.penalties import SortedL1
-from wellposed.solvers.patch import Patch, State
-from wellposed.solvers.structure import Fit, Structure
+from wellposed.solvers.structured.patch import Patch, State
+from wellposed.solvers.structured.structure import Fit, Structure
 
 _LARGEST_SYSTEM, _LARGEST_ROOT = 2000, 2**25
 

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wellposed.losses import Multinomial
 from wellposed.penalties.groups import GroupL2, LatentGroupL2
 from wellposed.solvers.points import Point
-from wellposed.solvers.results import Path, Solution
-from wellposed.solvers.structured import Structured
-from wellposed.solvers.structured_path import Solved
+from wellposed.solvers.results import Path, Solution, in_user_units
+from wellposed.solvers.structured.path import Solved
+from wellposed.solvers.structured.problem import Structured
 
 
 @dataclass(frozen=True)
@@ -58,15 +57,7 @@ def as_structured_path(
     names: Any,
 ) -> Path:
     view, terms, count, width = problem.view, problem.terms, len(points), len(points[0].intercepts)
-    p, variables = view.shape[1], np.concatenate([point.variables for point in points])
-    values = np.concatenate([point.values for point in points]) / view.scales[variables % p]
-    ends = np.cumsum([0, *(len(point.values) for point in points)])
-    coefs = sparse.csr_array((values, variables, ends), (count, width * p))
-    cells = np.arange(count).repeat(np.diff(ends)) * width + variables // p
-    shifts = np.bincount(cells, values * view.means[variables % p], count * width)
-    intercepts = np.array([point.intercepts for point in points]) - shifts.reshape(count, width)
-    if isinstance(terms.loss, Multinomial):
-        intercepts -= intercepts.mean(axis=1, keepdims=True)
+    p, (coefs, intercepts) = view.shape[1], in_user_units(view, terms.loss, points)
     gaps = np.array([point.gap for point in points])
     is_heuristic = not terms.structure.is_certified or any(
         each and each.clusters is not None for each in solved

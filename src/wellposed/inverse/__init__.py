@@ -1,0 +1,1 @@
+"""Signals, images and operator equations: denoising, segmentation and inversion."""
