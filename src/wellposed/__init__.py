@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Public names load on first use, which keeps `import wellposed` and `--help` instant.
-_SUBPACKAGES = ("designs", "losses", "penalties")
+_SUBPACKAGES = ("designs", "detection", "losses", "penalties")
 _EXPORTS = {
     "solvers.api": ("solve", "path"),
     "solvers.results": ("Solution", "Path"),

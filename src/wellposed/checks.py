@@ -8,18 +8,18 @@ from scipy import sparse
 
 # Squares and products of values in this range neither overflow nor vanish.
 SMALLEST, LARGEST = 1e-60, 1e60
+NARROW = (np.float32, np.int8)  # what the kernels read in place, besides float64
 
 
-def as_floats(values: Any, name: str, *, keep_float32: bool = False) -> np.ndarray:
-    """A native float array, copied only if its type has to change."""
+def as_floats(values: Any, name: str, *, keep: tuple[type, ...] = ()) -> np.ndarray:
+    """A native float64 array, or one of a type to `keep`. It is copied only if need be."""
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind == "c":
             raise TypeError("it is complex")
-        single = keep_float32 and array.dtype == np.float32
-        return np.require(array, np.float32 if single else np.float64, "A")
+        return np.require(array, array.dtype if array.dtype in keep else np.float64, "A")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 

@@ -1,7 +1,7 @@
 """`assess`: rerun a whole procedure inside outer folds, on true and on shuffled targets."""
 
+import os
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,12 +11,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from wellposed import checks
+from wellposed.assessment.checkpoint import Checkpoint, fingerprint
 from wellposed.assessment.metrics import measure
-from wellposed.assessment.parallel import run_tasks
+from wellposed.assessment.parallel import Job, run_jobs
 from wellposed.assessment.procedures import EstimatorProcedure, Procedure, SignatureProcedure
 from wellposed.assessment.resampling import Repeat, decide, run_halves, run_repeat, shuffled_unit
 from wellposed.assessment.results import Assessment, Stability
-from wellposed.designs import Dictionary
+from wellposed.designs import Design
+from wellposed.designs.blocked import as_blocked
 from wellposed.estimators.base import random_generator, read_classes, read_groups, read_numbers
 from wellposed.estimators.covariates import as_columns
 from wellposed.signature.estimators import Signature
@@ -40,6 +42,7 @@ def assess(
     positive: Any = None,
     random_state: Any = 0,
     n_jobs: int = -1,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Assessment:
     """Estimate an estimator's error by repeated nested cross-validation, and test it by shuffling.
@@ -58,7 +61,10 @@ def assess(
     stability_pairs : pairs of half samples for stability selection. 0 skips it.
     positive : which of two classes sensitivity refers to; by default the last in sorted order.
     random_state : seeds every split and shuffle, those inside the estimator too.
-    n_jobs : processes, or -1 for all cores. The result does not depend on it.
+    n_jobs : processes, or -1 for all cores. An active Dask client is used instead. The result
+        depends on neither.
+    checkpoint : a folder that keeps finished work. The same call then goes on from there, also
+        with more permutations or repeats; any other call is refused.
     progress : called with the number of tasks done and their total.
 
     Examples
@@ -75,6 +81,7 @@ def assess(
     pairs = checks.as_count(stability_pairs, "stability_pairs", 0)
     if n_jobs != -1:
         checks.as_count(n_jobs, "n_jobs", 1)
+    X = as_blocked(X) or X
     procedure = _procedure(estimator, X, y, groups, covariates)
     names, p = procedure.sampling.class_names, procedure.n_features
     place = _place_of_positive(names, positive)
@@ -86,13 +93,16 @@ def assess(
 
     seed = int(random_generator(random_state).integers(2**63))
     limit = max(1, int(np.sqrt((2 * _STABLE - 1) * p)))  # allows about one false selection
-    tasks: list[Callable[[], Any]] = [
-        partial(run_repeat, procedure, folds, seed, labelling, repeat)
+    jobs = [
+        Job(f"labelling-{labelling}-{repeat}", run_repeat, (folds, seed, labelling, repeat))
         for labelling in range(1 + permutations)
         for repeat in range(repeats)
     ]
-    tasks += [partial(run_halves, procedure, limit, seed, pair) for pair in range(pairs)]
-    results = _reporting(run_tasks(tasks, n_jobs), len(tasks), progress)
+    jobs += [Job(f"halves-{pair}", run_halves, (limit, seed, pair)) for pair in range(pairs)]
+    kept = None
+    if checkpoint is not None:
+        kept = Checkpoint(checkpoint, fingerprint(estimator, X, y, groups, covariates, folds, seed))
+    results = _reporting(run_jobs(procedure, jobs, n_jobs, kept), len(jobs), progress)
 
     true: list[Repeat] = list(islice(results, repeats))
     selects, models = bool(true[0].supports[0]), len(true[0].errors)
@@ -145,7 +155,7 @@ def _procedure(estimator: Any, X: Any, y: Any, groups: Any, covariates: Any) -> 
         return SignatureProcedure(estimator.prepare(X, y, groups, covariates), estimator.settings())
     if covariates is not None and not has_fit_parameter(estimator, "covariates"):
         raise ValueError("this estimator takes no covariates: wrap it in a TableModel")
-    if not (hasattr(X, "columns") or isinstance(X, Dictionary)):
+    if not (hasattr(X, "columns") or isinstance(X, Design)):
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
     n = X.shape[0]
     sampling = Sampling(groups=read_groups(groups, n))

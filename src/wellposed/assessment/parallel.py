@@ -1,52 +1,99 @@
-"""Running tasks on several cores, with the results and warnings of running them in turn."""
+"""Running tasks on several cores or machines, with the results of running them in turn."""
 
 import signal
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
-from threadpoolctl import threadpool_limits
 
-_WORTH_WORKERS = 4.0  # seconds of remaining work; starting the processes takes one or two
+from wellposed import threads
+from wellposed.assessment.checkpoint import Checkpoint, Outcome
+from wellposed.assessment.procedures import Procedure
+from wellposed.designs.stores.cluster import active_client
+
+_WORTH_WORKERS = 3.0  # seconds of remaining work; starting the processes takes one or two
+_MOST_THREADS = 8
 
 
-def _observed(task: Callable[[], Any]) -> tuple[Any, list[Warning | str]]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        return task(), [each.message for each in caught]
+class Job(NamedTuple):
+    """`function(procedure, *arguments)`."""
+
+    name: str
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+_recording = threads.SharedContext(lambda: warnings.catch_warnings(record=True, action="always"))
+
+
+def _observed(procedure: Procedure, job: Job) -> Outcome:
+    # One BLAS thread everywhere makes the rounding, and so the result, the same wherever it runs.
+    with threads.single_threaded_blas(), _recording() as caught:
+        result, messages = job.function(procedure, *job.arguments), caught[:]
+        del caught[: len(messages)]
+        return result, [each.message for each in messages]
+
+
+def run_jobs(
+    procedure: Procedure, jobs: list[Job], n_jobs: int, checkpoint: Checkpoint | None
+) -> Iterator[Any]:
+    """Yield each job's result, in order, and repeat each distinct warning once."""
+    finished = {job.name for job in jobs if checkpoint and checkpoint.load(job.name)}
+    outcomes = _run(procedure, [job for job in jobs if job.name not in finished], n_jobs)
+    reported = set()
+    for job in jobs:
+        outcome = checkpoint.load(job.name) if checkpoint and job.name in finished else None
+        if outcome is None:
+            outcome = next(outcomes)
+            if checkpoint:
+                checkpoint.save(job.name, outcome)
+        for message in outcome[1]:
+            if str(message) not in reported:
+                reported.add(str(message))
+                warnings.warn(message, stacklevel=3)
+        yield outcome[0]
+    next(outcomes, None)  # lets the workers go
+
+
+def _run(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Iterator[Outcome]:
+    n_jobs = effective_n_jobs(n_jobs)
+    if not procedure.is_portable:  # X stays on its device or cluster, which threads share
+        return threads.in_turns(partial(_observed, procedure), jobs, min(n_jobs, _MOST_THREADS))
+    if client := active_client():
+        return _on_cluster(client, procedure, jobs)
+    return _on_this_machine(procedure, jobs, n_jobs)
+
+
+def _on_cluster(client: Any, procedure: Procedure, jobs: list[Job]) -> Iterator[Outcome]:
+    """Every worker gets X once. If one dies, the scheduler reruns its jobs on the others."""
+    (shared,) = client.scatter([procedure], broadcast=True, hash=False)
+    futures = [
+        client.submit(_observed, shared, job, pure=False, priority=-place)
+        for place, job in enumerate(jobs)
+    ]
+    while futures:
+        yield futures.pop(0).result()
 
 
 def _leave_interrupts_to_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def run_tasks(tasks: list[Callable[[], Any]], n_jobs: int) -> Iterator[Any]:
-    """Yield each task's result, in order."""
-    reported = set()
-    for result, messages in _run(tasks, effective_n_jobs(n_jobs)):
-        for message in messages:
-            if str(message) not in reported:
-                reported.add(str(message))
-                warnings.warn(message, stacklevel=3)
-        yield result
-
-
-def _run(tasks: list[Callable[[], Any]], n_jobs: int) -> Iterator[Any]:
-    # One BLAS thread everywhere makes the rounding, and so the result, the same for any n_jobs.
-    # The first task runs here: it compiles the kernels and builds the sketch that workers share.
-    with threadpool_limits(1):
-        for done, task in enumerate(tasks, 1):
-            start = time.perf_counter()
-            result = _observed(task)
-            seconds_left = (time.perf_counter() - start) * (len(tasks) - done)
-            yield result
-            if n_jobs > 1 and done > 1 and seconds_left > _WORTH_WORKERS:
-                break
-        else:
-            return
+def _on_this_machine(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Iterator[Outcome]:
+    # The first job runs here: it compiles the kernels and builds the sketch that workers share.
+    for done, job in enumerate(jobs, 1):
+        start = time.perf_counter()
+        outcome = _observed(procedure, job)
+        seconds_left = (time.perf_counter() - start) * (len(jobs) - done)
+        yield outcome
+        if n_jobs > 1 and done > 1 and seconds_left > _WORTH_WORKERS:
+            break
+    else:
+        return
     with parallel_config("loky", inner_max_num_threads=1, initializer=_leave_interrupts_to_parent):
         # Copy-on-write maps are writable, so workers need no kernels for read-only arrays.
         pool = Parallel(n_jobs, return_as="generator", mmap_mode="c")
-        yield from pool(delayed(_observed)(task) for task in tasks[done:])
+        yield from pool(delayed(_observed)(procedure, job) for job in jobs[done:])

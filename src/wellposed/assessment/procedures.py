@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from wellposed.designs.blocked import Blocked
+from wellposed.estimators.base import NamedMatrix
 from wellposed.signature.stages import Settings, select
 from wellposed.signature.training import Data, Training, supports_of
 from wellposed.solvers.grid import geometric_grid
@@ -24,6 +26,13 @@ class Procedure(ABC):
     y: np.ndarray  # numbers, or the numbers of classes
     n_features: int
     mus: np.ndarray | None = None
+    X: Any
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether another process can take a copy."""
+        X = self.X.values if isinstance(self.X, NamedMatrix) else self.X
+        return not isinstance(X, Blocked) or X.store.is_portable
 
     @abstractmethod
     def relabelled(self, sources: np.ndarray) -> Self:
@@ -42,7 +51,7 @@ class SignatureProcedure(Procedure):
     """All runs share one design, and none copies X."""
 
     def __init__(self, data: Data, settings: Settings) -> None:
-        self.data = data
+        self.data, self.X = data, data.design
         self.settings = settings
         self.sampling = data.sampling
         self.mus = settings.mus

@@ -28,7 +28,8 @@ def main(arguments: list[str] | None = None) -> int:
     except (KeyboardInterrupt, SystemError) as error:
         if not _is_interrupt(error):
             raise
-        print("Stopped. No partial result was left.", file=sys.stderr)
+        is_study = options.command in ("select", "fit", "demo")
+        print("Stopped." + " The same command goes on from here." * is_study, file=sys.stderr)
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

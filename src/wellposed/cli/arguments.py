@@ -113,6 +113,8 @@ def _add_protocol(command: argparse.ArgumentParser, permutations: int = 99) -> N
         metavar="N",
         help="processes (all cores)",
     )
+    add("--cluster", metavar="ADDRESS", help="a Dask scheduler, whose workers take their place")
+    add("--device", metavar="NAME", help="where PyTorch is to hold the data, such as cuda")
 
 
 def _add_model(command: argparse.ArgumentParser) -> None:

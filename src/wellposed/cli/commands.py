@@ -5,15 +5,17 @@ import sys
 import tempfile
 import warnings
 from argparse import Namespace
+from contextlib import nullcontext
 from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from wellposed.atomic import replacing
 from wellposed.cli import signals
 from wellposed.cli.arguments import parser
 from wellposed.cli.terminal import note, progress_bar, say, show_table
-from wellposed.io.atomic import replacing
+from wellposed.extras import require
 from wellposed.io.results import check_destination, new_result, read_json, write_csv, write_rows
 from wellposed.io.table import read_annotations
 from wellposed.kernels.compiler import announcing_compilation
@@ -69,6 +71,7 @@ def _conduct(
     keep_data: bool = False,
 ) -> dict[str, Any]:
     """Run a study, write its folder, and return its summary."""
+    from wellposed.assessment.checkpoint import discard, is_checkpoint
     from wellposed.report.page import write_report
     from wellposed.study.cohort import Source
 
@@ -82,16 +85,34 @@ def _conduct(
         Source(**{each.name: given[each.name] for each in fields(Source)}), parameters, protocol
     )
     annotations = _annotations(options.annotations, study.train.X.columns)
-    with progress_bar("Assessing") as progress, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        study.run(progress)
+    out = options.out.resolve()
+    unfinished = out.with_name(f"{out.name}.unfinished")
+    if is_checkpoint(unfinished):
+        note(f"Found unfinished work in {unfinished}.")
+    with (
+        _client(options.cluster),
+        progress_bar("Assessing") as progress,
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        study.run(progress, unfinished, options.device)
     study.notes += list(dict.fromkeys(f"Warning: {each.message}" for each in caught))[:10]
     with new_result(options.out, options.overwrite) as folder:
         study.write(folder, annotations or {})
         write_report(folder)
         if keep_data:
             shutil.copy(options.data, folder)
+    discard(unfinished)
     return read_json(options.out, "summary")
+
+
+def _client(address: str | None) -> Any:
+    if address is None:
+        return nullcontext()
+    client = require("distributed", "dask", "--cluster").Client(address, timeout=10)
+    if not client.nthreads():
+        note(f"Waiting for a worker to join {address}.")
+        client.wait_for_workers(1)
+    return client
 
 
 def _annotations(file: Path | None, features: list[str]) -> dict[str, dict[str, str]] | None:

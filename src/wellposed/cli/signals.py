@@ -33,6 +33,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
                 metavar="K",
                 help="the most jumps in a column or group",
             )
+    denoise.add_argument("--device", metavar="NAME", help="where PyTorch is to work, such as cuda")
     denoise.add_argument("--anisotropic", action="store_true", help="favour edges along the axes")
     denoise.add_argument(
         "--tol", type=strength, default=1e-4, metavar="T", help="the gap over the objective (1e-4)"
@@ -46,8 +47,8 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
 
 
 def run(options: Namespace) -> None:
+    from wellposed.atomic import replacing
     from wellposed.cli.terminal import say
-    from wellposed.io.atomic import replacing
     from wellposed.io.images import SUFFIXES
 
     is_image = options.data.suffix.lower() in SUFFIXES
@@ -77,12 +78,14 @@ def _destination(options: Namespace, suffix: str) -> Path:
 
 def _fit(options: Namespace, signal: Any, alpha: float | None, **given: Any) -> Any:
     import wellposed as wp
+    from wellposed.devices import Device, working_on
 
     given["noise"] = options.noise
     if options.command == "denoise":
-        return wp.denoise(
-            signal, alpha, isotropic=not options.anisotropic, tol=options.tol, **given
-        )
+        with working_on(options.device and Device.named(options.device)):
+            return wp.denoise(
+                signal, alpha, isotropic=not options.anisotropic, tol=options.tol, **given
+            )
     return wp.segment(signal, alpha, n_jumps=options.jumps, loss=options.loss, **given)
 
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from wellposed.checks import as_floats
+from wellposed.checks import NARROW, as_floats
 from wellposed.designs.base import Design, View
+from wellposed.designs.blocked import as_blocked
 from wellposed.designs.composite import Chosen, Concatenation
 from wellposed.designs.dense import Dense
 from wellposed.designs.dictionary import Dictionary
@@ -37,10 +38,10 @@ __all__ = [
 
 def as_design(X: Any, *, impute: bool = False) -> Design:
     """Check X and wrap it. With `impute`, each view fills NaN with its own column means."""
-    if isinstance(X, Design):
+    if isinstance(X := as_blocked(X) or X, Design):
         return X
     if not issparse(X):
-        X = as_floats(X, "X", keep_float32=True)
+        X = as_floats(X, "X", keep=NARROW)
     elif X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {X.dtype}")
     if X.ndim != 2 or 0 in X.shape:

@@ -27,7 +27,7 @@ class Adjusted(View):
 
     def __init__(self, plain: View, covariates: np.ndarray) -> None:
         vars(self).update({name: getattr(plain, name) for name in _SHARED})
-        self.plain = plain
+        self.plain, self._given = plain, covariates
         inside = covariates[plain.rows]
         origin = np.nan_to_num(np.fmax.reduce(inside))  # keeps a constant column exactly constant
         present = np.maximum(self.weights @ ~np.isnan(inside), 1e-300)
@@ -36,6 +36,9 @@ class Adjusted(View):
         self._basis, self._inverse = orthonormalize(
             self.covariates[plain.rows] * self.root_weights[:, None]
         )
+
+    def subset(self, columns: np.ndarray) -> View:
+        return Adjusted(self.plain.subset(columns), self._given)
 
     def effects(self, remainders: np.ndarray) -> np.ndarray:
         """The covariates' least-squares coefficients for residuals of the plain view."""
@@ -68,4 +71,4 @@ class Adjusted(View):
         return self.plain.cosines(residuals)
 
 
-_SHARED = ("rows", "weights", "root_weights", "shape", "means", "scales", "norms")
+_SHARED = ("rows", "weights", "root_weights", "shape", "means", "scales", "norms", "is_remote")

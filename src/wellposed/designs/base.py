@@ -38,6 +38,8 @@ class View(ABC):
     means: np.ndarray
     scales: np.ndarray
     norms: np.ndarray
+    has_gram = False  # whether one pass gives `gram`
+    is_remote = False  # whether a pass costs far more than solving on some columns in memory
 
     def __init__(
         self, design: Design, weights: np.ndarray, centre: bool, standardize: bool
@@ -71,6 +73,15 @@ class View(ABC):
         """
         weights = self.spread(self.weights) * np.bincount(rows, minlength=self.design.shape[0])
         return self.source.view(weights, self.centre, self.standardize)
+
+    def subset(self, columns: np.ndarray) -> "View":
+        """The same view of a copy of these columns."""
+        design = self.design.subset(columns)
+        return design.view(self.spread(self.weights), self.centre, self.standardize)
+
+    def gram(self) -> np.ndarray:
+        """`view.T @ view`."""
+        raise NotImplementedError
 
     def transform_target(self, y: np.ndarray) -> tuple[np.ndarray, float]:
         """A target with one value for each row of the design, as the view sees it; its mean."""

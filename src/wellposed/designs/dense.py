@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from wellposed import threads
 from wellposed.checks import check_finite, check_magnitudes
 from wellposed.designs.base import Cosines, Design, View
 from wellposed.kernels import sketch
@@ -29,7 +30,7 @@ class Dense(Design):
         self._array = array if array.flags.forc else np.ascontiguousarray(array)
         self.shape, self.by_rows = array.shape, self.array.flags.c_contiguous
         n = self.shape[0]
-        self.moments = column_moments(self.array, np.arange(n), np.full(n, 1 / n), self.by_rows)
+        self.moments = self.moments_of(np.arange(n), np.full(n, 1 / n))
         if not np.isfinite(self.moments[1]).all():
             check_finite(array, "X")
         check_magnitudes(np.maximum(np.abs(self.moments[0]), np.sqrt(self.moments[1])), "X")
@@ -41,6 +42,14 @@ class Dense(Design):
         array = np.asarray(self._array).view()
         array.flags.writeable = False
         return array
+
+    def moments_of(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Means and variances, for weights that sum to one."""
+        out, data = np.empty((2, self.shape[1])), (self.array, rows, weights, self.by_rows)
+        threads.over_spans(
+            lambda *span: column_moments(*data, *span, out), self.shape[1], self.array.size
+        )
+        return out
 
     def subset(self, columns: np.ndarray) -> "Dense":
         return Dense(self.array[:, columns])
@@ -58,13 +67,15 @@ class Dense(Design):
             lengths = np.sqrt(n * (variances if centre else variances + means**2))
             factors = np.divide(sketch.UNIT, lengths, out=np.zeros(p), where=lengths > 0)
             panels = _words((-(-p // sketch.PANEL), (n + 1) // 2, sketch.PANEL))
-            sketch.fill_sketch(self.array, means * centre, factors, self.by_rows, panels)
+            data = self.array, means * centre, factors, self.by_rows, panels
+            threads.over_spans(partial(sketch.fill_sketch, *data), len(panels), n * p)
             self._sketches[centre] = panels, lengths
         return self._sketches[centre]
 
 
 class DenseView(View):
     design: Dense
+    has_gram = True
 
     def __init__(self, design: Dense, weights: np.ndarray, centre: bool, standardize: bool) -> None:
         super().__init__(design, weights, centre, standardize)
@@ -72,9 +83,7 @@ class DenseView(View):
         if weights.min() == weights.max():
             self._set_moments(*design.moments)
         else:
-            self._set_moments(
-                *column_moments(design.array, self.rows, self.weights, design.by_rows)
-            )
+            self._set_moments(*design.moments_of(self.rows, self.weights))
 
     def only(self, rows: np.ndarray) -> View:
         fold = super().only(rows)
@@ -91,8 +100,8 @@ class DenseView(View):
         return self.design.sketch(self.centre)[1] / self.scales
 
     def gather(self, columns: np.ndarray) -> np.ndarray:
-        array = self.design.array
-        return gather_columns(array, self.rows, self.root_weights, columns, self.means, self.scales)
+        data = self.design.array, self.rows, self.root_weights, columns, self.means, self.scales
+        return gather_columns(*data)
 
     def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         entries = gather_columns(
@@ -110,15 +119,23 @@ class DenseView(View):
 
     def correlate(self, residual: np.ndarray) -> np.ndarray:
         design, spread = self.design, self.spread(residual * self.root_weights)
-        return centred_products(design.array, self.means, spread, design.by_rows) / self.scales
+        out, data = np.zeros(self.shape[1]), (design.array, self.means, spread, design.by_rows)
+        threads.over_spans(
+            lambda *span: centred_products(*data, *span, out), len(out), design.array.size
+        )
+        return out / self.scales
 
     def cosines(self, residuals: np.ndarray) -> Cosines:
         panels = self.design.sketch(self.centre)[0]
-        values, lengths = sketch.cosines(panels, self.rows, self.root_weights, residuals)
+        packed, lengths = sketch.pack_residuals(
+            panels.shape[1], self.rows, self.root_weights, residuals
+        )
+        values = np.empty((len(residuals), len(panels) * sketch.PANEL), np.float32)
+        work = panels.size * len(packed) // 2
+        threads.over_spans(partial(sketch.cosines, panels, packed, values), len(panels), work)
         return Cosines(values, lengths, sketch.cosine_error(self.design.shape[0]))
 
     def gram(self) -> np.ndarray:
-        """`view.T @ view`."""
         gram = self._scatter + np.tril(self._scatter, -1).T
         gram /= self.scales
         gram /= self.scales[:, None]

@@ -8,6 +8,7 @@ import numpy as np
 
 from wellposed import checks
 from wellposed.designs.series import IntervalSeries
+from wellposed.extras import require
 
 
 @lru_cache(maxsize=4)
@@ -15,11 +16,7 @@ def _mother(wavelet: str) -> np.ndarray:
     """A wavelet's values: a row for each unit of its support, and a column for each step."""
     if wavelet == "haar":
         return np.array([[1.0, -1.0]])
-    try:
-        import pywt
-    except ImportError:
-        raise ImportError(f"{wavelet!r} needs PyWavelets: install wellposed[wavelets]") from None
-    family = pywt.Wavelet(wavelet)
+    family = require("pywt", "wavelets", f"The wavelet {wavelet!r}").Wavelet(wavelet)
     if not family.orthogonal:
         raise ValueError(f"wavelet is {wavelet!r}, but must be an orthogonal one, such as 'db4'")
     return family.wavefun(level=12)[1][1 : 1 + (family.dec_len - 1) * 2**12].reshape(-1, 2**12)

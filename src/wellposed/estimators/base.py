@@ -10,7 +10,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from wellposed import checks
+from wellposed.designs.blocked import Blocked, as_blocked
 from wellposed.designs.dictionary import BLOCK, Dictionary
+from wellposed.devices import Device
+
+_DTYPES = (np.float64, *checks.NARROW)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,13 @@ class NamedMatrix:
 
     @property
     def stored_values(self) -> np.ndarray:
-        return self.values.data if sparse.issparse(self.values) else self.values
+        """Those that may be NaN, or be transformed. A stored matrix is loaded for this."""
+        return self.values.data if sparse.issparse(self.values) else np.asarray(self.values)
+
+
+def device_of(X: Any) -> Device | None:
+    X = X.values if isinstance(X, NamedMatrix) else X
+    return X.device if isinstance(X, Blocked) else Device.of(X)
 
 
 class Estimator(BaseEstimator):
@@ -52,12 +62,20 @@ class Estimator(BaseEstimator):
             X, coef = self.dictionary_.matching(X), np.atleast_2d(self.coef_)
             used = np.flatnonzero(coef.any(axis=0))
             return X.combine(X.inputs, used, coef[:, used]).T + self.intercept_
-        X = self._read_columns(X)
+        X, coef = self._read_columns(X), np.atleast_2d(self.coef_)
+        if isinstance(X, Blocked):
+            used = np.flatnonzero(coef.any(axis=0))
+            scores = X.combine(used, coef[:, used], np.zeros(len(used))).T + self.intercept_
+            checks.check_finite(scores, "the scores of X")
+            return scores
         checks.check_finite(X, "X")
-        return X @ np.atleast_2d(self.coef_).T + self.intercept_
+        if X.dtype == np.int8:  # which a product would copy whole
+            used = np.flatnonzero(coef.any(axis=0))
+            X, coef = X[:, used], coef[:, used]
+        return X @ coef.T + self.intercept_
 
     def _read_training(self, X: Any) -> Any:
-        names = _column_names(X)
+        names = checks.column_names(X)
         for name in ("feature_names_in_", "dictionary_"):
             self.__dict__.pop(name, None)
         if isinstance(X, Dictionary):
@@ -67,7 +85,7 @@ class Estimator(BaseEstimator):
             if needs_rows or np.prod(X.shape) <= BLOCK:
                 X = np.asarray(X)
         else:
-            X = as_matrix(X)
+            X = self._whole_rows(as_matrix(X))
         self.n_features_in_ = X.shape[1]
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -79,10 +97,11 @@ class Estimator(BaseEstimator):
         if hasattr(self, "dictionary_"):
             X = self.dictionary_.matching(X)
             return np.asarray(X) if columns is None else X.toarray(columns)
-        names, fitted = _column_names(X), getattr(self, "feature_names_in_", None)
+        names, fitted = checks.column_names(X), getattr(self, "feature_names_in_", None)
         if names is not None and fitted is not None and names != list(fitted):
             places = locate(fitted if columns is None else fitted[columns], names, fitted)
-            return as_matrix(X.iloc[:, places] if hasattr(X, "iloc") else X[:, places], 0)
+            X = as_matrix(X.iloc[:, places] if hasattr(X, "iloc") else X[:, places], 0)
+            return self._whole_rows(X) if columns is None else _loaded(X)
         X = as_matrix(X)
         if X.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -90,14 +109,17 @@ class Estimator(BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         if columns is None:
-            return X
-        return (sparse.csc_array(X) if sparse.issparse(X) else X)[:, columns]
+            return self._whole_rows(X)
+        return _loaded((sparse.csc_array(X) if sparse.issparse(X) else X)[:, columns])
+
+    def _whole_rows(self, X: Any) -> Any:
+        """A kernel or a graph needs X in memory."""
+        needs_rows = getattr(self, "kernel", None) is not None or hasattr(self, "affinity")
+        return _loaded(X) if needs_rows else X
 
 
-def _column_names(X: Any) -> list[str] | None:
-    # scikit-learn ignores names that are numbers, such as Entrez ids, and would misread a reorder.
-    names = getattr(X, "column_names", None) or getattr(X, "columns", None)
-    return None if names is None else [str(name) for name in names]
+def _loaded(X: Any) -> Any:
+    return np.asarray(X, float) if isinstance(X, Blocked) or X.dtype == np.int8 else X
 
 
 def locate(wanted: Any, names: list[str], fitted: Any) -> list[int]:
@@ -117,14 +139,16 @@ def locate(wanted: Any, names: list[str], fitted: Any) -> list[int]:
 def as_matrix(X: Any, least_features: int = 1) -> Any:
     """A float array or sparse matrix. Designs check the values, in a pass that they need anyway."""
     X = X.values if isinstance(X, NamedMatrix) else X
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _DTYPES:
         return X
+    if (blocked := as_blocked(X)) is not None:
+        return blocked
     if np.ma.is_masked(X):
         X = checks.as_floats(X, "X")
     if not least_features and X.shape[1] == 0:
         return np.empty((X.shape[0], 0))
     return check_array(
-        X, accept_sparse=["csc", "csr"], dtype=[np.float64, np.float32],
+        X, accept_sparse=["csc", "csr"], dtype=list(_DTYPES[: 2 if sparse.issparse(X) else 3]),
         ensure_all_finite=False, input_name="X",
     )  # fmt: skip
 

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from wellposed import checks
-from wellposed.estimators.base import random_generator
+from wellposed.devices import working_on
+from wellposed.estimators.base import device_of, random_generator
 from wellposed.estimators.kernel_functions import kernel_function
 from wellposed.estimators.targets import Classes, Numbers
 from wellposed.estimators.tikhonov import certified, closed_form_rule
@@ -35,7 +36,10 @@ class KernelModel(Tuned):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """With `kernel="precomputed"`, X is the kernel between the training samples."""
-        X = self._read_training(X)
+        with working_on(device_of(X)):
+            return self._fit(self._read_training(X), y, sample_weight, groups)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
         task = self._task(X, y, sample_weight, groups, Squared())
         intercept = bool(self.fit_intercept)
         count = count_centres(self.n_centres, len(task.rows))
@@ -67,8 +71,9 @@ class KernelModel(Tuned):
         return self
 
     def _scores(self, X: Any) -> np.ndarray:
-        X = self._read_columns(X)
-        return self.kernel_.expand(X, self.centres_, self.dual_coef_) + self.intercept_
+        with working_on(device_of(X)):
+            X = self._read_columns(X)
+            return self.kernel_.expand(X, self.centres_, self.dual_coef_) + self.intercept_
 
 
 class KernelTikhonov(Numbers, KernelModel):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from wellposed import checks
+from wellposed import checks, devices
 from wellposed.designs import as_design
 from wellposed.solvers.spectral import bands
 
@@ -46,11 +46,11 @@ class KernelFunction:
         if self.name == "rbf" and isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
             # One product gives the whole exponent, several times faster than separate passes.
             a, b = (-self.gamma * np.einsum("ij,ij->i", each, each) for each in (A, B))
-            exponents = (
-                np.column_stack([2 * self.gamma * A, a, np.ones(len(A))])
-                @ np.column_stack([B, np.ones(len(B)), b]).T
-            )
-            return np.exp(exponents, out=exponents)
+            left = np.column_stack([2 * self.gamma * A, a, np.ones(len(A))])
+            right = np.column_stack([B, np.ones(len(B)), b]).T
+            if device := devices.active():
+                return devices.fetch(device.xp.exp(device.put(left) @ device.put(right)))
+            return np.exp(exponents := left @ right, out=exponents)
         settings = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         return pairwise_kernels(A, B, self.name, filter_params=True, **settings)
 

@@ -19,7 +19,7 @@ from wellposed.losses import Logistic, Multinomial
 from wellposed.penalties import Nuclear, Penalty, RowL2
 from wellposed.penalties.task_laplacian import TaskLaplacian
 from wellposed.solvers.problem import MAX_ITER, TOL
-from wellposed.solvers.spectral import bands
+from wellposed.solvers.spectral import bands, whiten
 from wellposed.solvers.structured.tasks import OwnRows
 from wellposed.tuning.folds import Sampling
 from wellposed.tuning.structured import Poser
@@ -274,11 +274,3 @@ class MultiTaskClassifier(MultiTask, Classifier):
         """The share of labels that are predicted right."""
         right = self.predict(X, tasks) == np.asarray(y)
         return float(np.average(right.reshape(len(right), -1).mean(axis=1), weights=sample_weight))
-
-
-def whiten(kernel: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh(kernel)
-    if values[0] < -1e-5 * np.abs(values).sum():
-        raise ValueError("the kernel is not positive semidefinite")
-    kept = values >= 1e-12 * values[-1]
-    return vectors[:, kept] / np.sqrt(np.maximum(values[kept], 1e-300))

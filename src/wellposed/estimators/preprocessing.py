@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from wellposed import checks
+from wellposed.designs.blocked import Blocked, on_device
 
 RULES = {
     "log": "log2(1 + x), with negative values first set to zero",
@@ -19,12 +20,14 @@ def preprocess(X: Any, rule: str | None) -> Any:
         return X
     if rule not in RULES:
         raise ValueError(f"preprocess is {rule!r}, but must be None, 'log' or 'counts'")
+    if isinstance(X, Blocked) and X.device:
+        return on_device(preprocess(np.asarray(X), rule), X.device)
     if sparse.issparse(X):
         X = sparse.csr_array(X, copy=True)
         X.sum_duplicates()
         values = X.data
     else:
-        X = values = np.array(X)
+        X = values = np.array(X, np.result_type(X.dtype, np.float32))
     if rule == "counts":
         if (values < 0).any():
             row, column = (place[0] for place in (X < 0).nonzero())

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from wellposed import checks
 from wellposed.designs import as_design
+from wellposed.designs.blocked import Blocked
 from wellposed.estimators.base import Estimator
 from wellposed.estimators.covariates import describe, encode
 from wellposed.estimators.preprocessing import preprocess
@@ -86,7 +87,9 @@ class TableModel(Completing):
         return self
 
     def _joined(self, X: Any, columns: np.ndarray, covariates: Any) -> Any:
-        X, encoded = self._filled(X, columns, covariates)
+        if isinstance(X, Blocked) and not self.covariates_:  # which has no gaps
+            return X
+        X, encoded = self._filled(X.toarray() if isinstance(X, Blocked) else X, columns, covariates)
         if len(columns) < self.n_features_in_:  # the others have no coefficient
             spread = sparse.eye_array(self.n_features_in_, format="csr")[columns]
             X = sparse.csr_array(X) @ spread

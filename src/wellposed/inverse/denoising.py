@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wellposed import checks
+from wellposed.devices import Device, fetch, working_on
 from wellposed.inverse.ladder import lowest_rung
 from wellposed.inverse.signals import Recovery, Signal
 from wellposed.kernels import variation_line
@@ -30,7 +31,8 @@ def denoise(
     `tol` times the objective, which makes `gap` smaller still.
 
     Args:
-        signal: In any units. NaN marks a gap, which has weight zero and is filled in.
+        signal: In any units. NaN marks a gap, which has weight zero and is filled in. An
+            image or volume on a GPU is solved there, and returned there.
         alpha: In the signal's units. None minimizes Stein's estimate of the squared error.
         weights: One for each point, as inverse variances.
         isotropic: TV sums the Euclidean length of each point's differences to its next neighbours,
@@ -43,21 +45,24 @@ def denoise(
     >>> fit.coef, fit.objective, fit.status
     (array([1., 1., 1., 5., 5.]), 5.0, 'optimal')
     """
+    device = Device.of(signal)
+    if device:
+        signal, weights = fetch(signal), fetch(weights) if Device.of(weights) else weights
     data, tol = Signal(signal, weights, channel_axis), checks.as_number(tol, "tol")
     max_iter = checks.as_count(max_iter, "max_iter", 1)
-    if alpha is None:
-        noise = data.noise(noise, order=2)
-        alpha = _least_risk(data, noise, isotropic)
-    else:
-        alpha, noise = checks.as_number(alpha, "alpha"), None
-    fit = _solve(data, alpha, isotropic, tol, max_iter)
+    with working_on(device):
+        if alpha is None:
+            noise = data.noise(noise, order=2)
+            alpha = _least_risk(data, noise, isotropic)
+        else:
+            alpha, noise = checks.as_number(alpha, "alpha"), None
+        fit = _solve(data, alpha, isotropic, tol, max_iter)
     gap = fit.gap / data.empty if data.empty else 0.0
     status = "optimal" if gap <= max(tol * fit.objective / (data.empty or 1), 1e-12) else "max_iter"
     if status != "optimal":
         warn_of_gaps([fit.gap / fit.objective], tol, "Raise max_iter or tol.")
-    return Recovery(
-        data.restored(fit.u), 0.0, fit.objective, gap, status, alpha, noise, round(fit.steps)
-    )
+    u = device.put(data.restored(fit.u)) if device else data.restored(fit.u)
+    return Recovery(u, 0.0, fit.objective, gap, status, alpha, noise, round(fit.steps))
 
 
 def _is_exact(data: Signal, isotropic: bool) -> bool:

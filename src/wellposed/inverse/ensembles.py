@@ -130,7 +130,7 @@ def invert_ensemble(
 
 
 def _as_prior(prior: Any) -> np.ndarray:
-    prior = checks.as_floats(prior, "prior", keep_float32=True)
+    prior = checks.as_floats(prior, "prior", keep=(np.float32,))
     if prior.ndim != 2 or not (2 <= len(prior) <= _MOST_MEMBERS and prior.size):
         raise ValueError(
             f"prior has shape {prior.shape}, but must have a row for each of 2 to "

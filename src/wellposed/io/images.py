@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wellposed.io.reading.formats.extras import require
+from wellposed.extras import require
 
 _TIFF = (".tif", ".tiff")
 SUFFIXES = (*_TIFF, ".png", ".npy", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")

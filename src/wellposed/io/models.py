@@ -5,7 +5,6 @@ import json
 import os
 import zipfile
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,14 @@ from sklearn import model_selection
 from sklearn.utils.validation import check_is_fitted
 
 import wellposed
+from wellposed.atomic import replacing
 from wellposed.designs.dictionary import Absent, Dictionary
 from wellposed.estimators.covariates import Covariate
 from wellposed.estimators.kernel_functions import KernelFunction
-from wellposed.io.atomic import replacing
 from wellposed.signature.companions import Companions
 from wellposed.tuning.cross_validation import Curve
 
 FORMAT = 1
-_PACKAGES = ("designs", "losses", "penalties", "detection")  # whose public classes are stored
 _LARGEST = 2**33  # bytes, unpacked
 
 
@@ -31,7 +29,7 @@ _LARGEST = 2**33  # bytes, unpacked
 def _storable_classes() -> dict[str, type]:
     """The only classes that a file may name."""
     public = [getattr(wellposed, name) for name in wellposed.__all__]
-    for package in (import_module(f"wellposed.{name}") for name in _PACKAGES):
+    for package in list(filter(inspect.ismodule, public)):
         public += [getattr(package, name) for name in package.__all__]
     splitters = [
         getattr(model_selection, name)
@@ -86,6 +84,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
 
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, np.random.RandomState | np.random.Generator):

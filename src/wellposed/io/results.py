@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from wellposed.io.atomic import staging
+from wellposed.atomic import staging
 
 FORMAT = 1
 

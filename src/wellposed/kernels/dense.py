@@ -7,20 +7,26 @@ from wellposed.kernels.compiler import difference, jit
 
 @jit
 def column_moments(
-    X: np.ndarray, rows: np.ndarray, weights: np.ndarray, by_rows: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and variance of each column over `rows`, whose weights sum to one.
+    X: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    by_rows: bool,
+    first: int,
+    last: int,
+    out: np.ndarray,
+) -> None:
+    """Put in `out` the means and variances of these columns over `rows`, whose weights sum to one.
 
     Sums are taken about the heaviest row, so that a large offset costs no precision and a
     constant column gets a variance of exactly zero.
     """
-    n, p = X.shape
+    n, p = len(X), last - first
     means, variances, origin = np.zeros(p), np.zeros(p), np.empty(p)
     heaviest, count = 0, len(rows)
     for i in range(count):
         heaviest = i if weights[i] > weights[heaviest] else heaviest
     for j in range(p):
-        origin[j] = X[rows[heaviest], j]
+        origin[j] = X[rows[heaviest], first + j]
     if by_rows:
         for i in range(0, count, 4):  # four rows for each load and store of the sums
             i1, i2, i3 = min(i + 1, count - 1), min(i + 2, count - 1), min(i + 3, count - 1)
@@ -28,8 +34,9 @@ def column_moments(
             w0, w1 = weights[i], weights[i1] * (i1 > i)
             w2, w3 = weights[i2] * (i2 > i1), weights[i3] * (i3 > i2)
             for j in range(p):
-                a, b = difference(x0[j], origin[j]), difference(x1[j], origin[j])
-                c, d = difference(x2[j], origin[j]), difference(x3[j], origin[j])
+                at = np.uint64(first + j)
+                a, b = difference(x0[at], origin[j]), difference(x1[at], origin[j])
+                c, d = difference(x2[at], origin[j]), difference(x3[at], origin[j])
                 means[j] += w0 * a + w1 * b + w2 * c + w3 * d
                 variances[j] += w0 * a * a + w1 * b * b + w2 * c * c + w3 * d * d
     else:
@@ -37,16 +44,14 @@ def column_moments(
         for i in range(count):
             spread[rows[i]] = weights[i]
         for j in range(p):
-            first = second = 0.0
+            total = squares = 0.0
             for i in range(n):
-                a = difference(X[i, j], origin[j])
-                first += spread[i] * a
-                second += spread[i] * a * a
-            means[j], variances[j] = first, second
+                a = difference(X[i, np.uint64(first + j)], origin[j])
+                total += spread[i] * a
+                squares += spread[i] * a * a
+            means[j], variances[j] = total, squares
     for j in range(p):
-        variances[j] -= means[j] ** 2
-        means[j] += origin[j]
-    return means, variances
+        out[0, first + j], out[1, first + j] = origin[j] + means[j], variances[j] - means[j] ** 2
 
 
 @jit
@@ -82,19 +87,24 @@ def gather_rows(
 
 
 @jit
-def centred_products(X: np.ndarray, means: np.ndarray, u: np.ndarray, by_rows: bool) -> np.ndarray:
-    """`(X - means).T @ u`."""
-    n, p = X.shape
-    out = np.zeros(p)
+def centred_products(
+    X: np.ndarray,
+    means: np.ndarray,
+    u: np.ndarray,
+    by_rows: bool,
+    first: int,
+    last: int,
+    out: np.ndarray,
+) -> None:
+    """Add `(X - means).T @ u` to `out`, in these columns."""
     if by_rows:
-        for i in range(n):
+        for i in range(len(X)):
             if u[i] != 0:
-                for j in range(p):
+                for j in range(np.uint64(first), np.uint64(last)):
                     out[j] += difference(X[i, j], means[j]) * u[i]
     else:
-        for j in range(p):
+        for j in range(np.uint64(first), np.uint64(last)):
             total = 0.0
-            for i in range(n):
+            for i in range(len(X)):
                 total += difference(X[i, j], means[j]) * u[i]
-            out[j] = total
-    return out
+            out[j] += total

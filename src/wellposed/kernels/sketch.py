@@ -34,16 +34,21 @@ def _pack(even: float, odd: float) -> np.int32:
 
 @jit
 def fill_sketch(
-    X: np.ndarray, means: np.ndarray, factors: np.ndarray, by_rows: bool, sketch: np.ndarray
+    X: np.ndarray,
+    means: np.ndarray,
+    factors: np.ndarray,
+    by_rows: bool,
+    sketch: np.ndarray,
+    first: int,
+    last: int,
 ) -> None:
     """Round `(X - means) * factors` into `sketch[panel, pair of samples, column in panel]`."""
-    n, p = X.shape
-    panels, pairs, _ = sketch.shape
+    (n, p), pairs = X.shape, sketch.shape[1]
     if by_rows:
-        for first in range(0, pairs, 4):  # eight rows at a time stream well
-            for panel in range(panels):
+        for top in range(0, pairs, 4):  # eight rows at a time stream well
+            for panel in range(first, last):
                 start = np.uint64(panel * PANEL)
-                for pair in range(first, min(first + 4, pairs)):
+                for pair in range(top, min(top + 4, pairs)):
                     even, odd = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, n - 1))
                     words = sketch[panel, pair]
                     for k in range(min(PANEL, p - panel * PANEL)):
@@ -53,7 +58,7 @@ def fill_sketch(
         return
     packed = np.zeros((PANEL, pairs), np.int32)
     halves = packed.view(np.int16)
-    for panel in range(panels):
+    for panel in range(first, last):
         for k in range(min(PANEL, p - panel * PANEL)):
             j = np.uint64(panel * PANEL + k)
             for i in range(n):
@@ -107,11 +112,10 @@ def _multiply_panel(typing_context: Any, panel: Any, residuals: Any, out: Any) -
 
 
 @jit
-def cosines(
-    sketch: np.ndarray, rows: np.ndarray, root_weights: np.ndarray, residuals: np.ndarray
+def pack_residuals(
+    pairs: int, rows: np.ndarray, root_weights: np.ndarray, residuals: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Cosines of each column with each `root_weights * residual`, and those vectors' lengths."""
-    panels, pairs, _ = sketch.shape
+    """Each `root_weights * residual`, rounded like a column, and its length."""
     count = len(residuals)
     blocks = (count + _BLOCK - 1) // _BLOCK
     packed, lengths = np.zeros((blocks, pairs, _BLOCK), np.int32), np.empty(count)
@@ -125,12 +129,17 @@ def cosines(
             packed[t // _BLOCK, i, t % _BLOCK] = _pack(
                 spread[2 * i] * factor, spread[2 * i + 1] * factor
             )
-    out, sums = np.empty((count, panels * PANEL), np.float32), np.empty((_BLOCK, PANEL), np.int32)
-    for panel in range(panels):
+    return packed, lengths
+
+
+@jit
+def cosines(sketch: np.ndarray, packed: np.ndarray, out: np.ndarray, first: int, last: int) -> None:
+    """Put in `out` the cosines of the packed residuals with the columns of these panels."""
+    count, blocks, sums = len(out), len(packed), np.empty((_BLOCK, PANEL), np.int32)
+    for panel in range(first, last):
         for block in range(blocks):
             _multiply_panel(sketch[panel], packed[block], sums)
             for t in range(min(_BLOCK, count - block * _BLOCK)):
                 row, start = np.uint64(block * _BLOCK + t), np.uint64(panel * PANEL)
                 for k in range(PANEL):
                     out[row, start + np.uint64(k)] = np.float32(sums[t, k]) * np.float32(UNIT**-2)
-    return out, lengths

@@ -23,17 +23,15 @@ def sweep(
     radius: float,
     isotropic: bool,
     steps: np.ndarray,
-    first: int,
-    last: int,
 ) -> None:
-    """For each row (tau, sigma, theta) of `steps`, one step on the lines from first to last."""
-    channels, _, width = y.shape
+    """For each row (tau, sigma, theta) of `steps`, one step."""
+    channels, lines, width = y.shape
     sizes, pull = np.empty(width, y.dtype), np.empty(width, y.dtype)
     one = y.dtype.type(1)
     for step in range(len(steps)):
         tau, sigma, theta = steps[step, 0], steps[step, 1], steps[step, 2]
         share = tau / (one + tau)
-        for line in range(first, last):
+        for line in range(lines):
             sizes[:] = 0
             for c in range(channels):
                 here = ahead[c, line]

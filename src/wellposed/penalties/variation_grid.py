@@ -5,13 +5,13 @@ Its steps reach one point further each, so a large alpha starts from a grid of h
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from wellposed.kernels import variation_grid as kernel
+from wellposed import devices
 from wellposed.penalties.differences import divergence
+from wellposed.penalties.variation_steps import Data, InBands, OnDevice
 
 _ACCELERATION = 0.6
 _SINGLE = float(np.finfo(np.float32).eps)
@@ -26,25 +26,6 @@ class Iterate:
     objective: float = np.inf
     gap: float = np.inf
     steps: float = 0.0  # those on a coarser grid count by its size
-
-
-@lru_cache(maxsize=16)
-def _neighbours(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """For each leading axis and line, the line before and the line after."""
-    lines = np.arange(np.prod(shape, dtype=int)).reshape(shape)
-    before, after = np.full((2, len(shape), *shape), -1)
-    for place, axis in enumerate(reversed(range(len(shape)))):
-        source = lines.swapaxes(0, axis)
-        before[place].swapaxes(0, axis)[1:] = source[:-1]
-        after[place].swapaxes(0, axis)[:-1] = source[1:]
-    return before.reshape(len(shape), lines.size), after.reshape(len(shape), lines.size)
-
-
-def _lines(array: Any, leading: int, dtype: Any) -> Any:
-    if array is None:
-        return None
-    shape = (*array.shape[:leading], -1, array.shape[-1])
-    return np.ascontiguousarray(array, dtype).reshape(shape)
 
 
 def minimize(
@@ -69,51 +50,45 @@ def minimize(
         start = Iterate(y, np.zeros((axes, *shape), np.float32))
     else:
         tau = min(0.2 / np.sqrt(alpha), tau)
-    neighbours = _neighbours(shape[1:-1])
-    exact, exact_weights = _lines(y, 1, np.float64), _lines(weights, 0, np.float64)
-    lines = (0, exact.shape[1])
-    empty = np.vdot(y, y if weights is None else y * weights) / 2
+    data, empty = Data(y, weights, isotropic), np.vdot(y, y if weights is None else y * weights) / 2
     reach = 0.0 if weights is None else np.abs(y).max()
-    u, dual, ahead = start.u, start.dual[::-1], None
-    done, objective, gap = 0, empty, np.inf
-    dtype: np.dtype = np.dtype(np.float64)
-    while done < max_iter and gap > tol * objective + 1e-29 * empty:
+    device = devices.active() if axes > 1 else None
+    state: InBands | OnDevice | None = None
+    done, objective, gap, dtype = 0, empty, np.inf, np.dtype(np.float64)
+    while state is None or (done < max_iter and gap > tol * objective + 1e-29 * empty):
         # Single precision is three times as fast, and serves while its rounding is far below tol.
         is_rough = done < 3000 and tol * objective > 4 * _SINGLE * alpha * y.size and tol > 1e-6
-        if ahead is None or (dtype == np.float32 and not is_rough):
+        if state is None or (dtype == np.float32 and not is_rough):
             dtype = np.dtype(np.float32 if is_rough and alpha > 1e-4 else np.float64)
-            u = np.array(u, dtype, order="C").reshape(exact.shape)
-            dual = np.array(dual, dtype, order="C").reshape(axes, *exact.shape)
-            ahead, data = u.copy(), (_lines(y, 1, dtype), _lines(weights, 0, dtype))
+            u, dual = state.result() if state else (start.u, start.dual)
+            state = (
+                OnDevice(data, u, dual, dtype, device) if device else InBands(data, u, dual, dtype)
+            )
             radius = dtype.type(alpha * (1 - 4 * np.finfo(dtype).eps))  # feasible after rounding
         count = _batch(done, gap / objective / max(tol, 1e-16), max_iter)
         steps, tau = _schedule(tau, least_tau, count, axes)
-        state = u, ahead, dual, *neighbours
-        kernel.sweep(*data, *state, radius, isotropic, steps.astype(dtype), *lines)
+        state.sweep(radius, steps.astype(dtype))
         done += len(steps)
-        loss, variation, lower = kernel.bounds(
-            exact, exact_weights, u, dual, *neighbours, isotropic, reach, *lines
-        )
+        loss, variation, lower = state.bounds(reach)
         objective = min(loss + alpha * variation, empty)
         gap = max(objective - lower, 0.0)
+    u, dual = state.result()
     if objective == empty:  # nothing has beaten the constant
         u = np.zeros_like(u)
-    dual = dual.reshape(axes, *shape)[::-1]
-    return Iterate(u.reshape(shape), dual, objective, gap, start.steps / 2**axes + done)
+    return Iterate(u, dual, objective, gap, start.steps / 2**axes + done)
 
 
 def refine(
     y: np.ndarray, alpha: float, isotropic: bool, dual: np.ndarray, count: int
 ) -> np.ndarray:
     """So many steps from a dual point over alpha, which is updated: a prox for an outer method."""
-    shape, y = y.shape, np.ascontiguousarray(y)
-    u = _lines(y + alpha * divergence(dual), 1, np.float64)
-    scaled = _lines(alpha * dual[::-1], 2, np.float64)
-    state = u, u.copy(), scaled, *_neighbours(shape[1:-1])
-    steps = _schedule(0.5, 0.0, count, len(dual))[0]
-    kernel.sweep(y.reshape(u.shape), None, *state, alpha, isotropic, steps, 0, u.shape[1])
-    np.divide(scaled.reshape(dual.shape)[::-1], alpha, out=dual)
-    return u.reshape(shape)
+    state = InBands(
+        Data(y, None, isotropic), y + alpha * divergence(dual), alpha * dual, np.float64
+    )
+    state.sweep(alpha, _schedule(0.5, 0.0, count, len(dual))[0])
+    u, scaled = state.result()
+    np.divide(scaled, alpha, out=dual)
+    return u
 
 
 def _schedule(tau: float, least: float, count: int, axes: int) -> tuple[np.ndarray, float]:

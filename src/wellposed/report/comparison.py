@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from wellposed.report.style import STYLE, BLUE, GREY, label
+from wellposed.report.style import BLUE, GREY, STYLE, label
 
 _MOST_PIXELS, _MOST_NAMES = 1500, 30  # along one side; of groups under the axis
 

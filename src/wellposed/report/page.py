@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from wellposed.io.atomic import replacing
+from wellposed.atomic import replacing
 from wellposed.io.results import annotation_names, read_json
 from wellposed.report.figures import Figures
 from wellposed.report.tables import list_table

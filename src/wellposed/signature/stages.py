@@ -74,5 +74,13 @@ def _tune(
 
     folds = data.sampling.folds(rows, settings.cv, rng)
     # A chance minimum at the end would make every list several times longer for no gain.
-    curve = cross_validate(held_out_errors, folds, weights, grid, floor, margin=1.0)
+    curve = cross_validate(
+        held_out_errors,
+        folds,
+        weights,
+        grid,
+        floor,
+        margin=1.0,
+        in_threads=not training.view.is_remote,
+    )
     return float(curve.grid[curve.best[0]]), float(ridges[curve.best[1]]), curve

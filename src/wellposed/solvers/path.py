@@ -12,6 +12,7 @@ from wellposed.solvers.points import Point, leading, points_of
 from wellposed.solvers.problem import Problem, warn_of_gaps
 from wellposed.solvers.row_space import is_wide_ridge, solve_wide_ridge
 from wellposed.solvers.smooth import SmoothSet, check_attained
+from wellposed.solvers.stages import Stages
 from wellposed.solvers.tall import is_tall, solve_tall
 from wellposed.solvers.working_set import Attempt, WorkingSet
 
@@ -45,6 +46,8 @@ class PathSolver:
     def __init__(self, problem: Problem, start: Point | None = None) -> None:
         self.problem = problem
         self._start: Point | None = start or problem.rest
+        self._stages: Stages | None = None
+        self._residuals: list[np.ndarray] | None = None  # of all points, if they are wanted
         self.working: WorkingSet
         self._older: Seen
         self._newer: Seen
@@ -59,12 +62,26 @@ class PathSolver:
             points = solve_tall(problem, self._start, l1s, l2s)
             self._start = points[-1] if points else self._start
         if len(points) < len(l1s):
-            points += self._solve_screened(l1s[len(points) :], l2s[len(points) :])
+            solve = self._solve_in_stages if problem.view.is_remote else self._solve_screened
+            points += solve(l1s[len(points) :], l2s[len(points) :])
         check_attained(problem, points[-1], l1s[-1], l2s[-1])
         remedy = f"Raise max_iter (now {problem.max_iter}); if that changes nothing, "
         remedy += "X is too ill-conditioned for so small a penalty."
         warn_of_gaps([point.gap for point in points], problem.tol, remedy)
         return points
+
+    def _solve_in_stages(self, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
+        def solve_held(
+            problem: Problem, start: Point, *strengths: np.ndarray
+        ) -> tuple[list[Point], np.ndarray]:
+            solver = PathSolver(problem, start)
+            solver._residuals = []
+            return solver._solve_screened(*strengths), np.concatenate(solver._residuals)
+
+        self._stages = self._stages or Stages(
+            self.problem, self._start or self.problem.rest, solve_held
+        )
+        return self._stages.solve(l1s, l2s)
 
     def residual_at(self, l1: float, l2: float) -> np.ndarray:
         """The residual of one more solution."""
@@ -118,6 +135,8 @@ class PathSolver:
             if failures > _RETRIES:
                 points.append(self._give_up(attempt, l1, l2))
                 failures = 0
+            if self._residuals is not None:
+                self._residuals.append(residuals[: len(points) - done])
         return points
 
     def _admit(self, l1: float, violators: np.ndarray, intake: int, evict: bool) -> None:

@@ -16,6 +16,16 @@ class Point(NamedTuple):
     objective: float = np.nan
     gap: float = np.nan
 
+    def within(self, columns: np.ndarray, n_features: int) -> "Point":
+        """Renumbered for a design of these sorted columns, which hold its support."""
+        outputs, used = np.divmod(self.variables, n_features)
+        return self._replace(variables=outputs * len(columns) + columns.searchsorted(used))
+
+    def beyond(self, columns: np.ndarray, n_features: int) -> "Point":
+        """The reverse of `within`."""
+        outputs, places = np.divmod(self.variables, len(columns))
+        return self._replace(variables=outputs * n_features + columns[places])
+
 
 def point_of(coef: np.ndarray, intercept: float, objective: float, gap: float) -> Point:
     """From a coefficient for every feature."""

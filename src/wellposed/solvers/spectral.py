@@ -11,11 +11,21 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import linalg
 
+from wellposed import devices
 from wellposed.designs.adjusted import orthonormalize, project_out
 from wellposed.kernels.optimality import EPSILON
 
 Features = Callable[[np.ndarray], np.ndarray]  # from row numbers to a new matrix, a row for each
 _BLOCK = 2**21  # entries of the features that are held at once
+
+
+def whiten(kernel: np.ndarray) -> np.ndarray:
+    """W such that the rows of `kernel @ W` have the kernel as their inner products."""
+    values, vectors = devices.eigh(kernel)
+    if values[0] < -1e-5 * np.abs(values).sum():
+        raise ValueError("the kernel is not positive semidefinite")
+    kept = values >= 1e-12 * values[-1]
+    return vectors[:, kept] / np.sqrt(np.maximum(values[kept], 1e-300))
 
 
 def bands(count: int, width: int) -> Iterator[slice]:
@@ -129,12 +139,12 @@ class Primal(Spectrum):
         self._along = np.zeros((self.basis.shape[1], width))
         self._absorbed = np.zeros((width, self._inverse.shape[1]))
         for band, block in self._blocks(width):
-            gram += block.T @ block
+            gram += devices.product(block.T, block)
             moments += self.target[:, band] @ block
             self._along += self.basis[band].T @ block
             self._absorbed += block.T @ self._inverse[band]
         top, gram = np.trace(gram), gram - self._along.T @ self._along
-        values, vectors = linalg.eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
+        values, vectors = devices.eigh(gram)
         if precise and values[0] < 1e-8 * top:  # squaring has cost too many digits
             self._decompose_by_qr(width, top)
             return
@@ -158,7 +168,7 @@ class Primal(Spectrum):
         directions = self._vectors / np.sqrt(self.values)
         for band, block in self._blocks(len(directions)):
             block -= self.basis[band] @ self._along
-            yield band, block @ directions
+            yield band, devices.product(block, directions)
 
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
         return _times(self._filtered(alphas) * np.sqrt(self.values), self._vectors.T)
@@ -195,9 +205,7 @@ class Dual(Spectrum):
             kernel[band] -= (
                 np.hstack([along[band], self.basis[band]]) @ np.hstack([self.basis, along]).T
             )
-        values, vectors = linalg.eigh(
-            kernel.T, overwrite_a=True, check_finite=False, driver="evd" if n <= 4000 else "evr"
-        )
+        values, vectors = devices.eigh(kernel.T, "evd" if n <= 4000 else "evr")
         if q < n and values[q] < -1e-5 * top:
             raise ValueError("the kernel is not positive semidefinite")
         self.values = np.where(values > 20 * EPSILON * top, values, 0.0)[q:]

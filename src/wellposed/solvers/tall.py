@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from wellposed.designs.dense import DenseView
 from wellposed.kernels.active_set import solve_on_gram
 from wellposed.kernels.blas import combine_rows
 from wellposed.kernels.face import empty_face
@@ -14,14 +13,13 @@ from wellposed.solvers.problem import Problem, square_losses
 def is_tall(problem: Problem, n_points: int) -> bool:
     """Whether one Gram matrix costs less than the passes of a screened path."""
     n, p = problem.view.shape
-    suits = problem.is_least_squares and isinstance(problem.view, DenseView)
-    return suits and n >= 2 * p and p <= 150 + 15 * n_points
+    suits = problem.is_least_squares and problem.view.has_gram
+    return suits and n >= 2 * p and p <= 150 + 15 * (200 if problem.view.is_remote else n_points)
 
 
 def solve_tall(problem: Problem, start: Point, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
     """The leading points that the Gram matrix is precise enough to certify."""
     view, terms, null = problem.view, problem.terms, problem.null
-    assert isinstance(view, DenseView)
     gram, at_zero = view.gram(), problem.null_correlations
     coef = np.zeros(len(gram))
     coef[start.variables] = start.values

@@ -12,6 +12,9 @@ import numpy as np
 import wellposed as wp
 from wellposed.assessment.resampling import decide
 from wellposed.assessment.results import Assessment
+from wellposed.designs.blocked import on_device
+from wellposed.devices import Device
+from wellposed.estimators.base import NamedMatrix
 from wellposed.estimators.preprocessing import RULES
 from wellposed.io.results import write_csv, write_json
 from wellposed.study.cohort import Cohort, Source, read_cohorts
@@ -66,13 +69,23 @@ class Study(ABC):
     @abstractmethod
     def _own_details(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Sheet]]: ...
 
-    def run(self, progress: Callable[[int, int], None]) -> None:
-        train = self.train
+    def run(
+        self, progress: Callable[[int, int], None], checkpoint: Path, device: str | None
+    ) -> None:
+        train, X = self.train, self.train.X
+        if device is not None:
+            X = NamedMatrix(on_device(X.values, Device.named(device)), X.columns)
         options = {"groups": train.groups, "covariates": train.covariates or None}
-        self.model.fit(train.X, train.y, **options)
+        self.model.fit(X, train.y, **options)
         self._inspect()
         self.assessment = wp.assess(
-            self.model, train.X, train.y, progress=progress, **options, **self.protocol
+            self.model,
+            X,
+            train.y,
+            progress=progress,
+            checkpoint=checkpoint,
+            **options,
+            **self.protocol,
         )
         if self.assessment.folds < self.protocol["folds"]:
             self.notes.append(
@@ -186,7 +199,7 @@ class Study(ABC):
             "n_train": len(train.y),
             "n_test": len(test_errors),
             "n_features": self.model.n_features_in_,
-            "n_missing": sum(int(np.isnan(each.X.stored_values).sum()) for each in cohorts),
+            "n_missing": sum(each.n_missing for each in cohorts),
             "n_groups": None if train.groups is None else len(set(train.groups)),
             "classes": dict(zip(classes.tolist(), counts.tolist())) if train.has_classes else None,
             "positive": assessment.positive,

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from wellposed import checks
+from wellposed.designs.blocked import Blocked
 from wellposed.estimators.base import NamedMatrix
 from wellposed.io.table import Table, read_table
 from wellposed.study.duplicates import linked_groups
@@ -41,12 +42,17 @@ class Source:
         options = dict(vars(self))
         for name, path in options.items():
             if isinstance(path, Path):
-                with path.open("rb") as stream:
-                    options[name] = {
-                        "name": path.name,
-                        "sha256": hashlib.file_digest(stream, "sha256").hexdigest(),
-                    }
+                options[name] = {"name": path.name, "sha256": _digest(path)}
         return options
+
+
+def _digest(path: Path) -> str:
+    """Of a file, or of the names and digests of all that a folder holds."""
+    if path.is_dir():
+        listing = "".join(f"{each.name} {_digest(each)}\n" for each in sorted(path.iterdir()))
+        return hashlib.sha256(listing.encode()).hexdigest()
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,11 @@ class Cohort:
     @property
     def has_classes(self) -> bool:
         return self.y.dtype.kind == "U"
+
+    @property
+    def n_missing(self) -> int:
+        is_complete = isinstance(self.X.values, Blocked) or self.X.values.dtype.kind != "f"
+        return 0 if is_complete else int(np.isnan(self.X.stored_values).sum())
 
     def rows(self, chosen: np.ndarray) -> "Cohort":
         return Cohort(

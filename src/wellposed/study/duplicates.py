@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from wellposed import checks
+from wellposed.designs.blocked import Blocked
 from wellposed.io.table import Table
 
 _LEAST_FEATURES = 30  # with fewer, two samples can be equal by chance
@@ -20,7 +21,9 @@ def linked_groups(
     n, names = len(table.samples), np.array(table.samples)
     links = {"share a name": names} if groups is None else {"share a group": groups}
     if not sparse.issparse(table.X) and table.X.shape[1] >= _LEAST_FEATURES:
-        links["have the same values"] = np.array([hash(row.tobytes()) for row in table.X])
+        is_stored = isinstance(table.X, Blocked)
+        hashes = table.X.digests() if is_stored else [hash(row.tobytes()) for row in table.X]
+        links["have the same values"] = np.array(hashes)
     members = []
     for reason, keys in links.items():
         if (both := np.isin(keys, np.intersect1d(keys[is_test], keys[~is_test]))).any():

@@ -6,14 +6,19 @@ import numpy as np
 from scipy import sparse
 
 from wellposed import checks
+from wellposed.designs.blocked import Blocked
 from wellposed.estimators.base import NamedMatrix
 from wellposed.study.cohort import Cohort
 
 
 def check_transformable(X: NamedMatrix, samples: list[str], rule: str | None) -> list[str]:
     """Raise if the log or count transform does not suit these values. Returns notes."""
+    if rule is None:
+        return []
+    if isinstance(X.values, Blocked):
+        raise ValueError(f"--{rule} needs the data in memory; store them transformed instead")
     values = X.stored_values
-    negatives = np.count_nonzero(values < 0) if rule else 0
+    negatives = np.count_nonzero(values < 0)
     share = f"{negatives / np.prod(X.values.shape):.0%}"
     if rule == "counts":
         if negatives:
@@ -48,9 +53,16 @@ def check_not_given_away(cohort: Cohort) -> None:
     log_chance = counts @ np.log(counts / counts.sum()) + np.log(X.shape[1])
     if not cohort.has_classes or sparse.issparse(X) or log_chance > -12 or counts.min() < 3:
         return
-    columns = np.flatnonzero((np.diff(np.sort(X[first], axis=0), axis=0) > 0).all(axis=0))
-    for row, model in enumerate(first[classes]):
-        columns = columns[X[row, columns] == X[model, columns]]
+    if isinstance(X, Blocked):
+        views = [X.view(1.0 * (classes == each), True, False) for each in range(len(counts))]
+        codes = np.sort([view.means for view in views], axis=0)
+        is_level = ~np.any([view.norms for view in views], axis=0)
+        columns = np.flatnonzero(is_level & (codes[1:] > codes[:-1]).all(axis=0))
+    else:
+        codes = np.sort(X[first], axis=0)
+        columns = np.flatnonzero((codes[1:] > codes[:-1]).all(axis=0))
+        for row, model in enumerate(first[classes]):
+            columns = columns[X[row, columns] == X[model, columns]]
     if columns.size:
         names = checks.some(cohort.X.columns[column] for column in columns)
         raise ValueError(f"{names} is just a code for the class; leave it out with --drop")

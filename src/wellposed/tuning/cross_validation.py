@@ -1,13 +1,16 @@
 """The one cross-validation engine: a path in each fold, on a grid that can grow."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from wellposed import threads
 from wellposed.tuning.folds import Fold
 
 _LEAST_GAIN = 1e-3  # an extension that lowers the error by less than this share is the last
+_WORTH_THREADS = 0.05  # seconds; a quicker fold is mostly Python, which threads only slow down
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ def cross_validate(
     grid: np.ndarray,
     floor: float = np.inf,
     margin: float = 0.0,
+    in_threads: bool = False,
 ) -> Curve:
     """Average `held_out_errors(fold, grid)` over folds, each counting as its test samples' weight.
 
@@ -53,7 +57,9 @@ def cross_validate(
     shares /= shares.sum()
 
     def evaluate(values: np.ndarray) -> Curve:
-        errors = np.stack([held_out_errors(fold, values) for fold in folds], axis=-1)
+        errors = np.stack(
+            _in_folds(lambda fold: held_out_errors(fold, values), folds, in_threads), -1
+        )
         if np.isnan(errors).any():
             raise ValueError("the score of a fold is NaN; use fewer folds or another scorer")
         means = errors @ shares
@@ -61,6 +67,15 @@ def cross_validate(
         return Curve(values, means, np.sqrt(spread / max(len(folds) - 1, 1)))
 
     return extend(evaluate, grid, floor, margin)
+
+
+def _in_folds(
+    function: Callable[[Fold], np.ndarray], folds: list[Fold], in_threads: bool
+) -> list[np.ndarray]:
+    """The first fold fills what all share, and shows whether the rest are worth threads."""
+    start, first = time.perf_counter(), function(folds[0])
+    is_worth = in_threads and time.perf_counter() - start > _WORTH_THREADS
+    return [first, *threads.in_turns(function, folds[1:], threads.count() if is_worth else 1)]
 
 
 def extend(

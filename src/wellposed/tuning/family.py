@@ -68,6 +68,7 @@ class Family(ABC):
     task: Task
     n_features: float  # infinite for a kernel
     has_quick_leave_one_out = False
+    is_light = False  # whether several folds fit in memory at once, and gain from threads
 
     @abstractmethod
     def grid(self) -> tuple[np.ndarray, float]:

@@ -111,6 +111,7 @@ class Penalized(Family):
         relax: float = 1.0,
     ) -> None:
         self.task, self.view, self.statements, self.penalty = task, view, statements, penalty
+        self.is_light = not view.is_remote
         self.adaptive, self.relax, self.n_features = adaptive, relax, view.shape[1]
         self.start: tuple[np.ndarray, np.ndarray] | None = None  # coefficients and intercepts
 
@@ -183,13 +184,6 @@ def refit(problem: Problem, point: Point, l1: float, l2: float) -> Point:
     columns = np.unique(point.variables % p)
     if len(columns) == 0:
         return point
-    small = view.design.subset(columns).view(
-        view.spread(view.weights), view.centre, view.standardize
-    )
-    outputs, used = np.divmod(point.variables, p)
-    start = point._replace(variables=outputs * len(columns) + columns.searchsorted(used))
-    (again,) = solve_points(
-        Problem(small, problem.statement.of_columns(columns)), np.array([l1]), np.array([l2]), start
-    )
-    outputs, places = np.divmod(again.variables, len(columns))
-    return again._replace(variables=outputs * p + columns[places], gap=max(point.gap, again.gap))
+    small = Problem(view.subset(columns), problem.statement.of_columns(columns))
+    (again,) = solve_points(small, np.array([l1]), np.array([l2]), point.within(columns, p))
+    return again.beyond(columns, p)._replace(gap=max(point.gap, again.gap))

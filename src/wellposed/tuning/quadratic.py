@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from wellposed import devices
 from wellposed.designs import View
 from wellposed.designs.dictionary_view import DictionaryView
-from wellposed.solvers.spectral import Dual, Features, Primal, Spectrum, Wide, bands
+from wellposed.solvers.spectral import Dual, Features, Primal, Spectrum, Wide, bands, whiten
 from wellposed.tuning.family import Family, Fits, Task
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from two lists of rows to a new matrix
@@ -173,11 +174,7 @@ class Kernelized(Quadratic):
         if self.count is None or self.count >= len(rows):
             return rows, None
         centres = np.sort(np.random.default_rng(self.seed).choice(rows, self.count, replace=False))
-        values, vectors = linalg.eigh(self.kernel(centres, centres), driver="evd")
-        if values[0] < -1e-5 * np.abs(values).sum():
-            raise ValueError("the kernel is not positive semidefinite")
-        kept = values > 1e-12 * values[-1]
-        return centres, vectors[:, kept] / np.sqrt(values[kept])
+        return centres, whiten(self.kernel(centres, centres))
 
     @cached_property
     def _own_centres(self) -> tuple[np.ndarray, np.ndarray | None]:
@@ -191,7 +188,7 @@ class Kernelized(Quadratic):
             return Dual(lambda new: self.kernel(new, centres), *data), self._ones, None
         # Whitening turns the norm into |u|^2, and preconditions the normal equations.
         spectrum = Primal(
-            lambda new: self.kernel(new, centres) @ whitening,
+            lambda new: devices.product(self.kernel(new, centres), whitening),
             whitening.shape[1],
             *data,
             precise=False,

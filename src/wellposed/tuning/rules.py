@@ -119,7 +119,9 @@ class Chooser:
                 )
             return task.errors(scores, fold.test)
 
-        curve = cross_validate(held_out_errors, self._folds, task.weights, grid, floor)
+        curve = cross_validate(
+            held_out_errors, self._folds, task.weights, grid, floor, in_threads=family.is_light
+        )
         index = (curve.within_one_standard_error if self.rule == "cv-1se" else curve.best)[0]
         alpha = curve.grid[index : index + 1]
         parts = [

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from wellposed.designs.blocked import Blocked
 from wellposed.io.reading import roles
 from wellposed.io.reading.grid import Grid
 from wellposed.io.reading.names import counted, distinct, listed, quoted
@@ -39,7 +40,9 @@ def numeric_features(grid: Grid, needed: Collection[str], *, keep_empty: bool) -
         cause = "has an unclear decimal or thousands mark" if is_marked else "is not a number"
         raise _bad_cell(grid, int(row), int(column), cause)
     is_dense = isinstance(grid.values, np.ndarray)
-    if not np.isfinite(grid.values if is_dense else grid.values.data).all():
+    if isinstance(grid.values, Blocked):
+        grid.values.check()
+    elif not np.isfinite(grid.values if is_dense else grid.values.data).all():
         grid = _with_gaps_counted(grid, keep_empty)
     if not grid.header:
         raise ValueError(" ".join(["The table has no numeric features.", *grid.notes[-1:]]))

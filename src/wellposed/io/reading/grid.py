@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.checks import NARROW
 from wellposed.io.reading.numbers import is_plain_number
 
 
@@ -35,7 +36,7 @@ class Grid:
             raise ValueError(
                 f"it holds {values.dtype} values of shape {values.shape}, not a matrix of numbers."
             )
-        if values.dtype not in (np.float32, np.float64):
+        if values.dtype not in (np.float64, *NARROW[: 2 if isinstance(values, np.ndarray) else 1]):
             values = values.astype(np.float64)
         rows, columns = map(np.arange, values.shape)
         return cls(header, values, rows, columns, oriented=True, **fields)

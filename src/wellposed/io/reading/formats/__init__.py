@@ -43,11 +43,15 @@ def format_suffix(path: Path) -> str:
 
 def read_grid(path: Path, expected: str | None = None, features: Collection[str] = ()) -> Grid:
     """Read any format. `expected` is a column that should be there; `features` are a model's."""
+    if format_suffix(path) == ".zarr" and path.is_dir():
+        with _blaming(path):
+            return arrays.read_zarr(path)
     with path.open("rb"):  # a missing or forbidden file stays an OSError
         size = path.stat().st_size
     suffix = format_suffix(path)
     with _blaming(path):
-        check_bytes(size, size)
+        if suffix != ".npy":  # which is mapped, not read
+            check_bytes(size, size)
         if suffix in _BINARY:
             return _BINARY[suffix](path)
         if suffix in (".xlsx", ".xlsm"):

@@ -1,6 +1,7 @@
-"""NumPy's .npy and .npz, SciPy's sparse .npz, and svmlight."""
+"""NumPy's .npy and .npz, Zarr, SciPy's sparse .npz, and svmlight."""
 
 import io
+import math
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from wellposed.designs.blocked import as_blocked
+from wellposed.extras import require
 from wellposed.io.reading import roles
 from wellposed.io.reading.grid import Grid, as_text
-from wellposed.io.reading.limits import check_shape, open_archive
+from wellposed.io.reading.limits import check_bytes, check_shape, open_archive
 from wellposed.io.reading.names import listed, repeated
 from wellposed.io.reading.numbers import is_plain_number
 
@@ -21,8 +24,32 @@ _SAMPLE_NAMES = ("samples", "sample_names", "sample", "obs_names")
 
 
 def read_npy(path: Path) -> Grid:
-    with path.open("rb") as file:
-        return _numbered(np.lib.format.read_array(file, allow_pickle=False))
+    return _numbered(_stored_or_loaded(np.lib.format.open_memmap(path, "r")))
+
+
+def _stored_or_loaded(array: Any) -> Any:
+    return as_blocked(array) or np.array(array)
+
+
+def read_zarr(path: Path) -> Grid:
+    """One matrix, or a group laid out like an .npz file."""
+    zarr = require("zarr", "zarr", "Reading Zarr")
+    root = zarr.open(path, mode="r")
+    arrays = {"X": root} if isinstance(root, zarr.Array) else dict(root.arrays())
+    for name, array in arrays.items():
+        if "pickle" in str(array.metadata.to_dict() | {"attributes": None}).lower():
+            raise ValueError(f"its array {name!r} is pickled, which could run code.")
+        check_shape(*(*array.shape, 1, 1)[:2], dense=False)
+        check_bytes(size := math.prod(array.chunks) * array.dtype.itemsize, size)
+    matrix = _stored_or_loaded(_pop_matrix(arrays))
+    return _described(matrix, {name: each[:] for name, each in arrays.items() if each.ndim == 1})
+
+
+def _pop_matrix(arrays: dict[str, Any]) -> Any:
+    found = ["X"] if "X" in arrays else [name for name in arrays if arrays[name].ndim == 2]
+    if len(found) != 1:
+        raise ValueError(f"it needs one matrix, or one called X, but holds {listed(arrays)}.")
+    return arrays.pop(found[0])
 
 
 def read_npz(path: Path) -> Grid:
@@ -34,12 +61,11 @@ def read_npz(path: Path) -> Grid:
     if is_sparse:
         from scipy import sparse
 
-        matrix = checked_sparse(sparse.load_npz(path))
-    else:
-        found = ["X"] if "X" in arrays else [name for name in arrays if arrays[name].ndim == 2]
-        if len(found) != 1:
-            raise ValueError(f"it needs one matrix, or one called X, but holds {listed(arrays)}.")
-        matrix = arrays.pop(found[0])
+        return _described(checked_sparse(sparse.load_npz(path)), arrays)
+    return _described(_pop_matrix(arrays), arrays)
+
+
+def _described(matrix: Any, arrays: dict[str, np.ndarray]) -> Grid:
     n_rows, n_columns = (*matrix.shape, 0, 0)[:2]
     header = _pop_names(arrays, _FEATURE_NAMES, n_columns)
     row_names = _pop_names(arrays, _SAMPLE_NAMES, n_rows)

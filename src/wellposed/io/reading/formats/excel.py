@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from wellposed.io.reading.formats.extras import require
+from wellposed.extras import require
 from wellposed.io.reading.grid import Grid, as_text
 from wellposed.io.reading.limits import open_archive
 from wellposed.io.reading.names import fold, listed
@@ -18,7 +18,7 @@ _FAR_ROW = re.compile(rb"""r=["'][A-Z]+(\d{4,})["'][^>/]*>""")  # a formatted bl
 
 def read(path: Path, expected: str | None = None) -> Grid:
     """The largest sheet, among those that name `expected` if any does."""
-    calamine = require("python_calamine", "excel", ".xlsx")
+    calamine = require("python_calamine", "excel", "Reading .xlsx files")
     with open_archive(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as part:

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from wellposed.extras import require
 from wellposed.io.reading.formats.arrays import checked_sparse
-from wellposed.io.reading.formats.extras import require
 from wellposed.io.reading.grid import Grid, as_text
 from wellposed.io.reading.limits import check_bytes
 
 
 def read(path: Path) -> Grid:
-    h5py = require("h5py", "h5ad", ".h5ad")
+    h5py = require("h5py", "h5ad", "Reading .h5ad files")
     with h5py.File(path, "r") as file:
         if "X" not in file:
             raise ValueError("it has no matrix X. Copy the layer that you want into X.")

@@ -1,14 +1,14 @@
-"""Libraries that only some formats need."""
+"""Libraries that only some features need."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import Any
 
 
-def require(module: str, extra: str, suffix: str) -> ModuleType:
+def require(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"Reading {suffix} files needs the {extra} extra. "
+            f"{purpose} needs the {extra} extra. "
             f'In your clone of wellposed, run: pip install ".[{extra}]"'
         ) from error

@@ -1,0 +1,102 @@
+"""Running compiled loops on several cores.
+
+The number of threads is BLAS's, so `OMP_NUM_THREADS` and `threadpoolctl` govern both, and the
+workers of joblib or Dask get their share. While our threads run, BLAS has one.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import copy_context
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+_LEAST_SHARE = 2**20  # entries of a pass that pay for waking a thread
+
+
+class SharedContext:
+    """A process-wide context: the first thread in enters it, and the last one out leaves it."""
+
+    def __init__(self, make: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._make, self._stack, self._lock, self._users = make, ExitStack(), threading.Lock(), 0
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_other_threads)
+
+    def _forget_other_threads(self) -> None:
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def __call__(self) -> Iterator[Any]:
+        with self._lock:
+            if not self._users:
+                self._value = self._stack.enter_context(self._make())
+            self._users += 1
+        try:
+            yield self._value
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._stack.close()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401, since only libraries that are loaded can be found
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+single_threaded_blas = SharedContext(lambda: _blas().limit(limits=1))
+_local = threading.local()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork inherits no threads."""
+    return ThreadPoolExecutor(
+        max(os.cpu_count() or 1, 2), "wellposed", setattr, (_local, "is_worker", True)
+    )
+
+
+def count() -> int:
+    """The threads that a pass may use now."""
+    if hasattr(_local, "is_worker"):
+        return 1
+    libraries = _blas().lib_controllers
+    return min((each.num_threads for each in libraries), default=os.cpu_count() or 1)
+
+
+def over_spans(function: Callable[[int, int], None], length: int, entries: float) -> None:
+    """Call `function(first, last)` on parts of `range(length)`: one for each thread that a pass
+    over so many entries can keep busy. No part's result may depend on where the cuts fall."""
+    parts = int(entries // _LEAST_SHARE)
+    if parts < 2 or (parts := min(parts, count(), length)) < 2:
+        return function(0, length)
+    run(function, pairwise(length * part // parts for part in range(parts + 1)))
+
+
+def run(function: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> list[Result]:
+    """Call the function once for each tuple, all at the same time."""
+    arguments = list(arguments)
+    if len(arguments) < 2 or hasattr(_local, "is_worker"):
+        return [function(*each) for each in arguments]
+    pool = _pool(os.getpid())
+    futures = [pool.submit(copy_context().run, function, *each) for each in arguments]
+    try:
+        return [future.result() for future in futures]
+    finally:  # after a failure or Ctrl-C, nothing may still be writing
+        wait([future for future in futures if not future.cancel()])
+
+
+def in_turns(function: Callable[[Any], Result], items: list[Any], width: int) -> Iterator[Result]:
+    """`map(function, items)`, so many at a time, for functions that may call BLAS."""
+    for start in range(0, len(items), width):
+        with single_threaded_blas() if width > 1 else ExitStack():
+            results = run(function, zip(items[start : start + width]))
+        yield from results
