@@ -1,12 +1,13 @@
 """Dictionaries beside their explicit matrices, and the face detector beside scikit-image's.
 
-Install the peers first: `pip install celer skglm scikit-image`. A peer's time includes building
+A peer's time includes building
 the matrix. Each side runs in a process of its own, which gives its peak memory. A peer that is
 still running after `--patience` seconds is stopped, and its time is then a lower bound.
 """
 
 import argparse
 import multiprocessing
+import os
 import resource
 import sys
 import time
@@ -16,7 +17,7 @@ from pathlib import Path
 import cases
 import numpy as np
 from threadpoolctl import threadpool_limits
-from timing import best_time, compare
+from timing import best_time, compare, note, record
 
 import wellposed as wp
 
@@ -51,11 +52,8 @@ def skglm(X, y, alphas):
     return [model.set_params(alpha=alpha).fit(X, y).coef_.copy() for alpha in alphas][-1]
 
 
-def report(name, seconds, objective):
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    print(
-        f"  {name:10}{seconds:9.3f} s {peak:7.0f} MB   last objective {objective:.9f}", flush=True
-    )
+def peak():
+    return f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB"
 
 
 def run_ours(case, quick):
@@ -64,10 +62,8 @@ def run_ours(case, quick):
     seconds, path = best_time(
         lambda: wp.path(build(), y, wp.penalties.L1(), n_alphas=50, standardize=True)
     )
-    report("wellposed", seconds, path.objectives[-1])
-    print(
-        f"    largest gap {path.gaps.max():.1e}, {path[-1].coef.astype(bool).sum()} atoms at last"
-    )
+    note(f"50-point path, {case.__name__}: {seconds:.2g} s, {peak()}, gap {path.gaps.max():.0e}")
+    return seconds, path.objectives[-1]
 
 
 def run_peer(case, quick, peer):
@@ -81,17 +77,15 @@ def run_peer(case, quick, peer):
     alphas = np.abs(y @ X).max() / len(y) * np.geomspace(1, 0.01, 50)
     coef = peer(X, y, alphas)
     seconds = time.perf_counter() - start
-    report(peer.__name__, seconds, np.mean((y - X @ coef) ** 2) / 2 + alphas[-1] * abs(coef).sum())
+    return seconds, np.mean((y - X @ coef) ** 2) / 2 + alphas[-1] * abs(coef).sum()
 
 
-def apart(name, patience, function, *arguments):
-    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
-    process.start()
-    process.join(patience)
-    if process.is_alive():
-        process.terminate()
-        print(f"  {name:10}stopped after {patience:g} s", flush=True)
-    process.join()
+def apart(patience, function, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            return pool.apply_async(function, arguments).get(patience)
+        except multiprocessing.TimeoutError:
+            return patience, np.nan
 
 
 def frames(quick, file):
@@ -115,12 +109,14 @@ def frames(quick, file):
         found, false = example.judge(boxes, zoom * np.array([125, 224]))
         return false + (not found)
 
-    sides = {"wellposed": lambda: ours.detect(frame, min_size=24), "scikit_image": scikit_image}
+    sides = {"wellposed": lambda: ours.detect(frame, min_size=24), "scikit-image": scikit_image}
     with threadpool_limits(1):
-        title = f"{width} x {height}, windows from 24 pixels by 1.2, {len(ours.stages_)} stages"
-        compare(title, ("missed and false boxes", faults), sides["wellposed"], skimage=scikit_image)
+        title = f"Detection, {width} x {height}, windows from 24 pixels by 1.2"
+        compare(
+            title, ("missed and false boxes", faults), sides["wellposed"], scikit_image=scikit_image
+        )
         for name, detect in sides.items():
-            print(f"  {name:14}{1 / best_time(detect)[0]:8.1f} frames a second")
+            note(f"Frames a second, {name}: {1 / best_time(detect)[0]:.1f}")
 
 
 def main():
@@ -129,14 +125,24 @@ def main():
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--quick", action="store_true", help="toy sizes")
     parser.add_argument("--patience", type=float, default=45)
-    parser.add_argument("--detector", help="from examples/detector.py; training takes minutes")
+    detector = os.environ.get("WELLPOSED_DETECTOR")
+    parser.add_argument("--detector", default=detector, help="a saved one; training takes minutes")
     arguments = parser.parse_args()
     for case, peers in [(rectangles, [celer, skglm]), (products, [])]:  # that matrix takes 8 GB
         if case.__name__ in arguments.only:
-            print(f"50-point lasso path, {case.__name__}", flush=True)
-            apart("wellposed", None, run_ours, case, arguments.quick)
+            seconds, objective = apart(None, run_ours, case, arguments.quick)
             for peer in peers:
-                apart(peer.__name__, arguments.patience, run_peer, case, arguments.quick, peer)
+                other, reached = apart(arguments.patience, run_peer, case, arguments.quick, peer)
+                accuracy = f"last objective {objective:.6g}; {reached:.6g}".replace("; nan", "")
+                record(
+                    "Rectangles of 4,000 patches",
+                    seconds,
+                    peer.__name__,
+                    other,
+                    accuracy,
+                    np.isnan(reached),
+                )
+                print(f"  {peer.__name__} {other:.1f} s, {accuracy}")
     if "frames" in arguments.only:
         frames(arguments.quick, arguments.detector)
 

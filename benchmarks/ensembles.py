@@ -1,9 +1,5 @@
-"""Ensemble inversion beside ES-MDA.
+"""Ensemble inversion beside ES-MDA."""
 
-Install the peer first: `pip install iterative-ensemble-smoother`.
-"""
-
-import argparse
 import runpy
 import tracemalloc
 import warnings
@@ -12,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from iterative_ensemble_smoother import ESMDA
 from threadpoolctl import threadpool_limits
-from timing import compare
+from timing import case_parser, compare, note
 
 import wellposed as wp
 
@@ -41,17 +37,16 @@ def update(quick):
                 return wp.invert_ensemble(None, data, prior, 1.0, predictions=runs).realizations
 
             compare(
-                f"one update: {prior.shape} {prior.dtype}, {size} data",
+                f"One update, 200 x {prior.shape[1]:,} {prior.dtype}, {size:,} data",
                 ("error of the mean", lambda X: np.abs(X[:, :size].mean(axis=0) - exact).max()),
                 ours,
                 ESMDA=lambda: smooth(columns, lambda _: runs.T, data, 1.0, 1).T,
             )
-            tracemalloc.start()
-            ours()
-            print(
-                f"  our peak memory: {tracemalloc.get_traced_memory()[1] / prior.nbytes:.2f} priors"
-            )
-            tracemalloc.stop()
+        tracemalloc.start()
+        ours()
+        peak = tracemalloc.get_traced_memory()[1] / prior.nbytes
+        note(f"Our peak memory in {prior.dtype}: {peak:.2f} times the prior's")
+        tracemalloc.stop()
 
 
 def groundwater(quick):
@@ -91,13 +86,10 @@ def groundwater(quick):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (update, groundwater)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=cases, default=cases)
+    parser = case_parser(__doc__, update, groundwater)
     parser.add_argument("--quick", action="store_true", help="toy sizes")
-    parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpool_limits(arguments.threads):
-        for name in arguments.only:
-            cases[name](arguments.quick)
+        for case in arguments.only:
+            case(arguments.quick)

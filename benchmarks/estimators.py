@@ -1,9 +1,5 @@
-"""Estimators beside scikit-learn's and himalaya's, in one process with the same threads.
+"""Estimators beside scikit-learn's and himalaya's, in one process with the same threads."""
 
-Install the peer first: `pip install himalaya`.
-"""
-
-import argparse
 import resource
 import time
 import warnings
@@ -12,7 +8,7 @@ import cases
 import numpy as np
 from sklearn import kernel_ridge, linear_model, model_selection, svm
 from threadpoolctl import threadpool_limits
-from timing import compare
+from timing import case_parser, compare, note
 
 import wellposed as wp
 
@@ -110,19 +106,16 @@ def nystrom():
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     error = np.mean((model.predict(new) - truth) ** 2)
-    print(
+    note(
         f"Nystrom, 200,000 samples, tuned: {seconds:.1f} s, peak {peak:.0f} MB, "
         f"gap {model.gap_:.0e}, test error {error:.3f}"
     )
 
 
 if __name__ == "__main__":
-    known = {each.__name__: each for each in (nystrom, lasso_cv, small_fit, ridge, kernel, hinge)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=known, default=list(known))
-    parser.add_argument("--threads", type=int, default=1)
+    parser = case_parser(__doc__, nystrom, lasso_cv, small_fit, ridge, kernel, hinge)
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn")
+    warnings.simplefilter("ignore")
     with threadpool_limits(arguments.threads):
-        for chosen in arguments.only:
-            known[chosen]()
+        for case in arguments.only:
+            case()

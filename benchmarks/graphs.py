@@ -1,9 +1,5 @@
-"""Semi-supervised learning beside graphlearning and scikit-learn.
+"""Semi-supervised learning beside graphlearning and scikit-learn."""
 
-Install the peer first: `pip install graphlearning`.
-"""
-
-import argparse
 import os
 import tracemalloc
 import warnings
@@ -16,7 +12,7 @@ from sklearn import datasets, preprocessing
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
 from threadpoolctl import threadpool_limits
-from timing import compare
+from timing import case_parser, compare, note
 
 import wellposed as wp
 from wellposed.similarity import laplacian
@@ -82,16 +78,15 @@ def solve(name, W, truth, count):
         return model.fit(W, y).label_distributions_
 
     compare(
-        f"harmonic solution, {name}: {len(y)} points, {W.nnz // 2} edges, {len(rows)} labels",
+        f"{name}: {len(y):,} points, {W.nnz // 2:,} edges, {len(rows)} labels",
         ("energy", lambda f: np.vdot(f, L @ f) / 2),
         ours,
         graphlearning=lambda: gl.ssl.laplace(W).fit(rows, y[rows]),
     )
     tracemalloc.start()
     ours()
-    print(
-        f"  our peak memory: {tracemalloc.get_traced_memory()[1] / (W.nnz / 2):.0f} bytes an edge"
-    )
+    peak = tracemalloc.get_traced_memory()[1] / (W.nnz / 2)
+    note(f"Our peak memory, {name}: {peak:.0f} bytes an edge")
     tracemalloc.stop()
 
 
@@ -117,13 +112,10 @@ def communities(quick):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (accuracy, roll, blobs, communities)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=cases, default=cases)
+    parser = case_parser(__doc__, accuracy, roll, blobs, communities)
     parser.add_argument("--quick", action="store_true", help="toy sizes")
-    parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpool_limits(arguments.threads):
-        for name in arguments.only:
-            cases[name](arguments.quick)
+        for case in arguments.only:
+            case(arguments.quick)

@@ -12,6 +12,7 @@ import cases
 import gaps
 import numpy as np
 import peers
+from timing import note, record
 
 TIGHT_GAP = 1e-6
 TOLERANCES = {"glmnet": 1e-7, "adelie": 1e-7, "scikit-learn": 1e-4, "celer": 1e-6, "skglm": 1e-4}
@@ -36,8 +37,12 @@ class Comparison:
         )
         peers.store(folder, self.X, y=self.y, alphas=self.alphas, **folds)
         self.ours = None
-        self.ours = self.measure("wellposed")[0]
-        self.measure("wellposed row-major")
+        self.ours, self.gap = self.measure("wellposed")
+        self.title = f"{name}, {work}" + f", l1_ratio {l1_ratio}" * (l1_ratio < 1)
+
+    def record(self, peer, seconds, gap):
+        accuracy = f"gap {self.gap:.0e}; {gap:.0e}".replace("; nan", "")
+        record(self.title, self.ours, peer, seconds, accuracy, is_cut_off=np.isnan(gap))
 
     def measure(self, solver, tol=0.0):
         """Print and return seconds and gap. A run that is cut off counts as its limit."""
@@ -67,15 +72,16 @@ class Comparison:
 
     def tightened(self, defaults):
         """The least time to the tight gap; a lower bound if the fastest run was cut off."""
-        best = np.inf
+        best = np.inf, np.nan, ""
         for peer, (seconds, gap) in sorted(defaults.items(), key=lambda item: item[1]):
             tol = TOLERANCES[peer]  # its default
-            while gap > TIGHT_GAP and seconds < best and tol > 1e-22:
+            while gap > TIGHT_GAP and seconds < best[0] and tol > 1e-22:
                 # A gap falls no faster than the tolerance, so this never skips one that would do.
                 tol /= 10 ** max(np.floor(np.log10(min(gap, 1) / TIGHT_GAP)), 1)
                 seconds, gap = self.measure(peer, tol)
-            best = min(best, seconds)
-        return best
+            best = min(best, (seconds, gap, peer))
+        self.record(f"{best[2]} tightened", *best[:2])
+        return best[0]
 
 
 def main():
@@ -96,6 +102,8 @@ def main():
                     defaults = {
                         peer: case.measure(peer) for peer in options.peers if peer in ABLE[work]
                     }
+                    fastest = min(defaults, key=defaults.get)
+                    case.record(fastest, *defaults[fastest])
                     tight = (
                         np.nan
                         if work == "cv" or options.defaults_only
@@ -104,14 +112,13 @@ def main():
                 label = "cancer sets" if name in cases.CANCER else f"{name}, l1_ratio {l1_ratio}"
                 times = np.array([min(defaults.values())[0], tight])
                 ratios.setdefault(f"{work}: {label}", []).append(times / case.ours)
-    print(f"\n{'Times faster than the fastest peer':44}{'default':>9}{'tight':>9}")
-    for label, values in ratios.items():
-        print(
-            f"{label:44}"
-            + "".join(f"{each:9.1f}" for each in np.exp(np.log(values).mean(axis=0))).replace(
-                "nan", "  -"
+    for work in options.work:
+        if found := ratios.get(f"{work}: cancer sets"):
+            default, tight = np.exp(np.log(found).mean(axis=0))
+            tightened = f", and {tight:.1f} tightened" * bool(np.isfinite(tight))
+            note(
+                f"The cancer sets, {work}, geometric mean: {default:.1f} at the defaults{tightened}"
             )
-        )
 
 
 if __name__ == "__main__":

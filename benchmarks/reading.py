@@ -15,6 +15,7 @@ from importlib import import_module, util
 from pathlib import Path
 
 import numpy as np
+from timing import record
 
 READERS = {
     "wellposed": ("wellposed.io.table", "read_table"),
@@ -83,6 +84,11 @@ def compare(readers: list[str], n_samples: int, orientation: str, repeats: int) 
     for reader, (seconds, memory) in results.items():
         ratio = f"{seconds / min(peers):6.2f}x the fastest bare read" if peers else ""
         print(f"  {reader:10}{seconds:7.3f} s {memory:7.0f} MB {ratio}", flush=True)
+    if peers and "wellposed" in results:
+        (seconds, memory), fastest = results.pop("wellposed"), min(results, key=results.get)
+        record(
+            f"{n_samples:,} samples, {orientation} ({memory:.0f} MB)", seconds, fastest, min(peers)
+        )
 
 
 def main() -> None:

@@ -1,15 +1,14 @@
 """Time total variation and Potts beside their peers: `python benchmarks/signals.py`.
 
-pip install scikit-image pyproximal tvdcondat2013 ruptures pottslab
-
 Every objective is computed here, from the signal that a library returns. On an image, wellposed
 runs at the loosest tolerance that is at least as good as each peer's result.
 """
 
-import argparse
+import warnings
 
 import numpy as np
-from timing import compare
+from threadpoolctl import threadpool_limits
+from timing import best_time, case_parser, compare, note
 
 import wellposed as wp
 
@@ -50,19 +49,22 @@ def image(shrink):
     for alpha in (0.1, 0.5):
         quality, tv = variation_objective(y, alpha), pyproximal.TV(y.shape, alpha, 200, rtol=0)
         peers = {
-            "skimage": lambda: denoise_tv_chambolle(y, alpha),
-            "skimage 500": lambda: denoise_tv_chambolle(y, alpha, eps=0, max_num_iter=500),
-            "bregman": lambda: denoise_tv_bregman(y, 1 / alpha),
+            "scikit-image": lambda: denoise_tv_chambolle(y, alpha),
+            "scikit-image (Bregman)": lambda: denoise_tv_bregman(y, 1 / alpha),
             "pyproximal": lambda: tv.prox(y.ravel(), 1.0).reshape(y.shape),
         }
         for name, peer in peers.items():
             goal = quality[1](peer())
             for tol in np.geomspace(0.3, 1e-7, 27):
-                if (fit := wp.denoise(y, alpha, tol=tol)).objective <= goal:
+                if wp.denoise(y, alpha, tol=tol).objective <= goal:
                     break
-            title = f"Image {y.shape}, alpha {alpha}, tol {tol:.1g}, {fit.iterations} iterations"
+            title = f"Total variation, {len(y)} x {len(y)}, alpha {alpha}, tol {tol:.1g}"
             compare(title, quality, lambda: wp.denoise(y, alpha, tol=tol).coef, **{name: peer})
-        compare("... at the default tolerance", quality, lambda: wp.denoise(y, alpha).coef)
+        seconds, fit = best_time(lambda: wp.denoise(y, alpha))
+        note(
+            f"That image at alpha {alpha} and the default tol: {seconds:.2f} s, "
+            f"objective {fit.objective:.6g}"
+        )
 
 
 def line(shrink):
@@ -102,8 +104,8 @@ def potts_line(shrink):
         )
     for size in (n, 10 * n, 100 * n):
         y = steps(size, 5)
-        title = f"Potts, {size:,} points in 5 pieces"
-        compare(title, potts_objective(y, alpha), lambda: wp.segment(y, alpha).coef)
+        seconds = best_time(lambda: wp.segment(y, alpha))[0]
+        note(f"Potts, {size:,} points in 5 pieces: {seconds:.2g} s")
 
 
 def potts_image(shrink):
@@ -111,7 +113,7 @@ def potts_image(shrink):
 
     y = photograph(2 * shrink)
     compare(
-        f"Potts, image {y.shape}",
+        f"Potts, {len(y)} x {len(y)}",
         potts_objective(y, 0.05),
         lambda: wp.segment(y, 0.05).coef,
         pottslab=lambda: pottslab.min_l2_potts_2d(y, 0.1, isotropic=False),
@@ -119,10 +121,10 @@ def potts_image(shrink):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (image, line, potts_line, potts_image)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", nargs="+", choices=cases, default=cases)
+    parser = case_parser(__doc__, image, line, potts_line, potts_image)
     parser.add_argument("--quick", action="store_true", help="toy sizes")
-    options = parser.parse_args()
-    for name in options.only:
-        cases[name](10 if options.quick else 1)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with threadpool_limits(arguments.threads):
+        for case in arguments.only:
+            case(10 if arguments.quick else 1)

@@ -1,10 +1,8 @@
 """Best subset, the LAD lasso, the Dantzig selector and basis pursuit beside their peers.
 
-Install the peers first: `pip install abess spgl1`. The default takes one wide set and the tall one;
-`--data` names others.
+The default takes one wide set and the tall one; `--data` names others.
 """
 
-import argparse
 import multiprocessing
 import resource
 import time
@@ -17,7 +15,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.linear_model import QuantileRegressor
 from threadpoolctl import threadpool_limits
-from timing import compare
+from timing import best_time, case_parser, compare, note, record
 
 import wellposed as wp
 from wellposed.penalties import L1
@@ -49,7 +47,7 @@ def subsets(name, X, y):
         return wp.BestSubset("aic", max_size=sizes[-1], noise_variance=1e-9).fit(X, y)
 
     compare(
-        f"best subset, sizes 1 to {sizes[-1]}, {name}",
+        f"Best subset, sizes 1 to {sizes[-1]}, {name}",
         ("objective at the last", error),
         ours,
         abess=lambda: abess.LinearRegression(support_size=sizes, ic_type="loss").fit(X, y),
@@ -57,7 +55,8 @@ def subsets(name, X, y):
     checked = sizes[4::5] if name == "tall" else sizes
     each = [error(abess.LinearRegression(support_size=[size]).fit(X, y)) for size in checked]
     ratios = ours().path_.objectives[checked] / each
-    print(f"  objective over abess's, by size: {ratios.min():.3f} to {ratios.max():.9f}")
+    span = f"{ratios.min():.3f} to {ratios.max():.6f}"
+    note(f"Best subset, {name}: our objective is {span} times abess's, by size")
 
 
 def lad(name, X, y):
@@ -79,13 +78,13 @@ def lad(name, X, y):
         lambda: wp.LADLasso(alphas[12]).fit(X, y),
         scikit_learn=lambda: theirs(alphas[12]),
     )
-    # The peer has no warm start, so a few of its fits tell the time of all.
-    compare(
-        f"LAD lasso, {name}: our 50 points, and 5 of them (multiply the ratio by 10)",
-        ("summed objective", sum),
-        lambda: wp.path(X, y, L1(), alphas, loss="absolute").objectives[4::10],
-        scikit_learn=lambda: [objective(theirs(alpha), alpha) for alpha in alphas[4::10]],
-    )
+    # The peer has no warm start, so three of its fits tell the time of all.
+    some = slice(8, None, 17)
+    seconds, path = best_time(lambda: wp.path(X, y, L1(), alphas, loss="absolute"))
+    other, reached = best_time(lambda: [objective(theirs(alpha), alpha) for alpha in alphas[some]])
+    accuracy = f"summed objective {path.objectives[some].sum():.6g}; {sum(reached):.6g}"
+    record(f"LAD lasso, 50 points, {name}", seconds, "scikit-learn", other * 50 / 3, accuracy)
+    print(f"  50 points {1e3 * seconds:.0f} ms, {other * 50 / 3 / seconds:.0f}x, {accuracy}")
 
 
 def whole_program(X, y, alpha):
@@ -104,6 +103,8 @@ def whole_program(X, y, alpha):
 
 
 def dantzig(name, X, y):
+    if name in ("lung", "prostate"):  # where the whole program takes minutes
+        return
     alpha = 0.1 * np.abs(X.T @ y).max() / len(y)
     compare(
         f"Dantzig selector, {name}",
@@ -130,7 +131,7 @@ def pursuit(name, X, y):
         return max(abs(np.abs(coef).sum() / best - 1), np.std(y - X @ coef) / bound - 1)
 
     compare(
-        f"basis pursuit denoising, {name}",
+        f"Basis pursuit denoising, {name}",
         ("error in norm or bound", error),
         ours,
         spgl1=theirs,
@@ -139,6 +140,7 @@ def pursuit(name, X, y):
 
 
 def lad_rows(n):
+    """LAD lasso, {:,} x 10"""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, 10))
     y = X[:, :5].sum(axis=1) + rng.standard_t(2, n)
@@ -146,6 +148,7 @@ def lad_rows(n):
 
 
 def dantzig_path(name):
+    """Dantzig selector, 50 points, {}"""
     X, y = load(name)
     alphas = np.abs(X.T @ y).max() / len(y) * np.geomspace(1, 0.01, 50)
     return lambda: wp.DantzigSelector("bic", alphas=alphas, noise_variance=1).fit(X, y)
@@ -156,7 +159,9 @@ def measure(case, argument):
     with threadpool_limits(1):
         gap = fit().path_.gaps.max()
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return f"{case.__name__} {argument}: {seconds:.1f} s, peak {peak / 1e3:.0f} MB, gap {gap:.0e}"
+    return (
+        f"{case.__doc__.format(argument)}: {seconds:.1f} s, peak {peak / 1e3:.0f} MB, gap {gap:.0e}"
+    )
 
 
 def memory(quick):
@@ -165,22 +170,19 @@ def memory(quick):
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for job in [*jobs, (dantzig_path, "toy" if quick else "lung")]:
-            print(pool.submit(measure, *job).result(), flush=True)
+            note(pool.submit(measure, *job).result())
 
 
 if __name__ == "__main__":
-    known = {each.__name__: each for each in (memory, subsets, lad, dantzig, pursuit)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=known, default=list(known))
+    parser = case_parser(__doc__, memory, subsets, lad, dantzig, pursuit)
+    parser.add_argument("--quick", action="store_true", help="toy sizes")
     parser.add_argument("--data", nargs="+", choices=DATA, default=["leukemia", "tall"])
-    parser.add_argument("--quick", action="store_true", help="toy sizes, to see that it runs")
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn|abess")
-    if "memory" in arguments.only:
+    warnings.simplefilter("ignore")
+    if memory in arguments.only:
         memory(arguments.quick)
-    with threadpool_limits(1):
+    with threadpool_limits(arguments.threads):
         for name in ["toy"] if arguments.quick else arguments.data:
             data = load(name)
-            for chosen in arguments.only:
-                if chosen != "memory":
-                    known[chosen](name, *data)
+            for case in (each for each in arguments.only if each is not memory):
+                case(name, *data)

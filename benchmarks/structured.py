@@ -13,12 +13,13 @@ import cases
 import numpy as np
 import peers
 from scipy.optimize import minimize_scalar
+from timing import record
 
 import wellposed as wp
 
 MATCHED = 1e-8
 LADDERS = {
-    "wellposed": (1e-4, 1e-5, 1e-6),
+    "wellposed": (1e-4, 1e-5, 1e-6, 1e-7, 1e-9),
     "adelie": (1e-9, 1e-11, 1e-13),
     "glmnet": (1e-9, 1e-11, 1e-13),
     "skglm": (1e-5, 1e-6, 1e-7),
@@ -167,8 +168,9 @@ def measure(case, threads, timeout, with_peers):
                     else peers.install(solver if solver == "adelie" else "peers")
                 )
                 worker = peers.HERE / "structured_worker.py"
+                limit = None if solver == "wellposed" else timeout
                 result = peers.launch(
-                    [python, worker, folder, kind, loss, tol, solver, threads], threads, timeout
+                    [python, worker, folder, kind, loss, tol, solver, threads], threads, limit
                 )
             if result is None:
                 return np.inf, np.full(count, np.inf)
@@ -177,26 +179,34 @@ def measure(case, threads, timeout, with_peers):
             )
 
         ours = run("wellposed", 0)
-        least, bases = ours[1], None
+        least, rows = ours[1], {"default": [], "matched": []}
         for solver in ["wellposed", *(PEERS[kind] if with_peers else ())]:
             if solver == "skglm" and loss != "squared":
                 continue
             default = matched = ours if solver == "wellposed" else run(solver, 0)
             for place, tol in enumerate(LADDERS[solver]):
-                is_close = ((matched[1] - least) / least[0]).max() <= MATCHED
+                is_close = (matched[1] - least).max() <= MATCHED * least[0]
                 if (place or solver != "wellposed") and (is_close or matched[0] == np.inf):
                     break
                 matched = run(solver, tol)
-            bases, cells = bases or (default[0], matched[0]), []
-            for (seconds, values), base in zip((default, matched), bases):
+            for mode, (seconds, values) in zip(rows, (default, matched)):
                 least = np.minimum(least, values)
-                excess = ((values - least) / least[0]).max()
-                cells.append(
-                    f"{1e3 * seconds:9.1f} ms {seconds / base:6.1f}x  excess {excess:7.0e}"
-                    if seconds < np.inf
-                    else f"{f'over {timeout} s':>12} {f'>{timeout / base:.0f}':>6}x{'':16}"
+                rows[mode].append((seconds, ((values - least) / least[0]).max(), solver))
+                print(
+                    "  {2:13} {3} {0:8.3f} s   excess {1:.0e}".format(*rows[mode][-1], mode),
+                    flush=True,
                 )
-            print(f"  {solver:13} default {cells[0]}   matched {cells[1]}", flush=True)
+    for mode, ((seconds, excess, _), *others) in rows.items() if with_peers else ():
+        theirs, error, peer = min(others)
+        accuracy = f"excess {excess:.0e}; {error:.0e}".replace("; inf", "").replace("0e+00", "0")
+        record(
+            case.replace(":", ", "),
+            seconds,
+            f"{peer} {mode}",
+            min(theirs, timeout),
+            accuracy,
+            theirs == np.inf,
+        )
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ import cases
 import numpy as np
 import peers
 import psutil
+from timing import record
 
 import wellposed as wp
 
@@ -69,9 +70,9 @@ def main():
         )
     theirs = result["seconds"] * 100 / (1 + options.permutations)
     print(f"glmnet           {theirs:7.1f} s  balanced errors {np.round(result['errors'], 3)}")
-    print(
-        f"{theirs / protocol:.1f}x on the same work, {theirs / seconds:.1f}x for the whole command"
-    )
+    accuracy = f"least balanced error {errors.min():.3f}; {min(result['errors']):.3f}"
+    record("`wp.assess`, the same work", protocol, "glmnet", theirs, accuracy)
+    record(f"`wellposed select` as a whole ({peak / 1e6:.0f} MB)", seconds, "glmnet", theirs)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,34 @@
-"""Timing several fits in one process."""
+"""Timing several fits in one process, and handing the figures to `page.py`."""
 
+import argparse
+import json
+import os
 import time
+from pathlib import Path
+
+
+def _keep(**fields):
+    if "WELLPOSED_FIGURES" in os.environ:
+        with Path(os.environ["WELLPOSED_FIGURES"]).open("a", encoding="utf-8") as stream:
+            print(json.dumps(fields), file=stream)
+
+
+def record(case, ours, peer, theirs, accuracy="", is_cut_off=False):
+    """One row of the page. Times are in seconds."""
+    _keep(
+        case=case,
+        ours=ours,
+        peer=peer,
+        theirs=theirs,
+        accuracy=accuracy,
+        is_cut_off=bool(is_cut_off),
+    )
+
+
+def note(text):
+    """A figure that is no comparison of times."""
+    print(text, flush=True)
+    _keep(note=text)
 
 
 def best_time(fit):
@@ -9,7 +37,7 @@ def best_time(fit):
         start = time.perf_counter()
         model = fit()
         times.append(time.perf_counter() - start)
-        if sum(times) > 8:
+        if sum(times) > 4:
             break
     return min(times), model
 
@@ -20,9 +48,32 @@ def compare(title, quality, ours, **peers):
     base = None
     for name, fit in {"wellposed": ours, **peers}.items():
         seconds, model = best_time(fit)
-        base = base or seconds
+        value = quality[1](model)
+        base = base or (seconds, value)
         print(
-            f"  {name:14}{1e3 * seconds:11.2f} ms {seconds / base:7.1f}x   "
-            f"{quality[0]} {quality[1](model):.9g}",
+            f"  {name:14}{1e3 * seconds:11.2f} ms {seconds / base[0]:7.1f}x   "
+            f"{quality[0]} {value:.9g}",
             flush=True,
         )
+        if name != "wellposed":
+            digits = 2 if abs(value) < 1e-3 else 6
+            accuracy = f"{quality[0]} {base[1]:.{digits}g}; {value:.{digits}g}"
+            record(title, base[0], name.replace("_", " "), seconds, accuracy)
+    return base[0]
+
+
+def case_parser(description, *cases):
+    """Options to choose among these functions, which `--only` then lists."""
+    known = {each.__name__: each for each in cases}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        type=known.get,
+        choices=cases,
+        default=cases,
+        metavar="CASE",
+        help=", ".join(known),
+    )
+    parser.add_argument("--threads", type=int, default=1)
+    return parser

@@ -77,9 +77,6 @@ if Path(folder, "X").exists():
 else:
     entries = load("data"), load("indices").astype(np.int32), load("indptr").astype(np.int32)
     X = sparse.csc_matrix(entries, shape=shape)
-solver, _, layout = solver.partition(" ")
-if layout:
-    X = X.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X)
 fit = globals()[solver.replace("-", "_")]
 fit(X, y, alphas[:3])  # imports and compiles
 print("started", flush=True)

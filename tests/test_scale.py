@@ -121,7 +121,8 @@ def test_a_stored_gap_is_named(rng, tmp_path, kind):
 @pytest.mark.usefixtures("small_blocks")
 def test_a_mapped_file_travels_by_name(genotypes, tmp_path):
     design = as_design(stored(genotypes[0], "part", tmp_path))
-    assert len(sent := pickle.dumps(design)) < genotypes[0].nbytes / 2
+    sent = pickle.dumps(design)
+    assert len(sent) < genotypes[0].nbytes / 2
     assert_same_path(
         wp.path(pickle.loads(sent), genotypes[1], L1(), [0.3]), wp.path(*genotypes, L1(), [0.3])
     )

@@ -36,7 +36,7 @@ class Device:
             raise ValueError(f"the device {name!r} cannot be used: {cause}") from None
 
     def put(self, array: np.ndarray) -> Any:
-        return self.xp.asarray(np.require(array, requirements="CW"), device=self.place)
+        return self.xp.asarray(np.require(array, requirements=["C", "W"]), device=self.place)
 
     def floats(self, array: Any) -> Any:
         return self.xp.astype(array, self.xp.float64)

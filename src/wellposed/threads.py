@@ -69,7 +69,7 @@ def count() -> int:
     if hasattr(_local, "is_worker"):
         return 1
     libraries = _blas().lib_controllers
-    return min((each.num_threads for each in libraries), default=os.cpu_count() or 1)
+    return min(each.num_threads for each in libraries) if libraries else os.cpu_count() or 1
 
 
 def over_spans(function: Callable[[int, int], None], length: int, entries: float) -> None:

@@ -35,7 +35,7 @@ def discard(folder: Path) -> None:
 
 def fingerprint(estimator: Any, X: Any, y: Any, groups: Any, covariates: Any, *rest: Any) -> str:
     """A hash of all that an assessment's results depend on."""
-    content = (X.bare(), X.inputs) if isinstance(X, Dictionary) else as_matrix(X)
+    content: Any = (X.bare(), X.inputs) if isinstance(X, Dictionary) else as_matrix(X)
     if isinstance(content, Blocked):
         content = content.digests()
     elif sparse.issparse(content):

@@ -22,7 +22,7 @@ def as_blocked(X: Any) -> "Blocked | None":
     if isinstance(X, Blocked):
         return X
     store = as_store(X)
-    return store and Blocked(store, *map(np.arange, store.shape))
+    return None if store is None else Blocked(store, *map(np.arange, store.shape))
 
 
 def on_device(X: Any, device: Device) -> "Blocked":
@@ -118,7 +118,7 @@ class Blocked(Design):
 
 def _scattered(values: np.ndarray, places: np.ndarray, size: int) -> np.ndarray:
     whole = np.zeros((*values.shape[:-1], size), values.dtype)
-    np.add.at(whole, (..., places), values)
+    np.add.at(whole.T, places, values.T)
     return whole
 
 

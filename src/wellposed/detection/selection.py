@@ -19,7 +19,7 @@ def shortlist(
     With `"subsets"`, the features are first split into parts at random, several times over. Only
     those that are selected within their part every time take part in the last fit.
     """
-    options = {"sample_weight": weights, "standardize": True}
+    options: dict[str, Any] = {"sample_weight": weights, "standardize": True}
     top = wp.path(features, targets, wp.penalties.L1L2(_L1_RATIO), n_alphas=1, **options).alphas[0]
     alphas, gaps = top * np.geomspace(1, _ALPHA_RATIO, 10), []
 

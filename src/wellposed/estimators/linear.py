@@ -126,10 +126,9 @@ class LinearModel(Tuned):
             return Penalized(task, view, statements, penalty, adaptive, relax)
         if adaptive or relax < 1:
             raise ValueError("adaptive and relax need an L1, L2 or L1L2 penalty")
-        names, data = getattr(self, "feature_names_in_", None), (list(task.targets), task.weights)
-        terms = state_structured(
-            view.design.shape, names, *data, penalty, *options, tasks=tasks or 1
-        )
+        names = getattr(self, "feature_names_in_", None)
+        data = view.design.shape, names, list(task.targets), task.weights
+        terms = state_structured(*data, penalty, *options, tasks=tasks or 1)
         return StructuredFamily(task, view, terms, pose, names)
 
     def _poser(self) -> tuple[Poser, int]:

@@ -30,17 +30,20 @@ def denoise(
     One channel on a line is solved exactly. Anything else stops when the duality gap is at most
     `tol` times the objective, which makes `gap` smaller still.
 
-    Args:
-        signal: In any units. NaN marks a gap, which has weight zero and is filled in. An
-            image or volume on a GPU is solved there, and returned there.
-        alpha: In the signal's units. None minimizes Stein's estimate of the squared error.
-        weights: One for each point, as inverse variances.
-        isotropic: TV sums the Euclidean length of each point's differences to its next neighbours,
-            over all axes and channels. If False, it sums their absolute values.
-        channel_axis: The axis of colours or other channels, or None. "auto" takes the last axis
-            if it has at most 4 entries and every other has at least 8.
-        noise: The standard deviation for choosing alpha. None estimates it.
+    Parameters
+    ----------
+    signal : In any units. NaN marks a gap, which has weight zero and is filled in. An
+        image or volume on a GPU is solved there, and returned there.
+    alpha : In the signal's units. None minimizes Stein's estimate of the squared error.
+    weights : One for each point, as inverse variances.
+    isotropic : TV sums the Euclidean length of each point's differences to its next neighbours,
+        over all axes and channels. If False, it sums their absolute values.
+    channel_axis : The axis of colours or other channels, or None. "auto" takes the last axis
+        if it has at most 4 entries and every other has at least 8.
+    noise : The standard deviation for choosing alpha. None estimates it.
 
+    Examples
+    --------
     >>> fit = denoise([1.0, 0.0, np.nan, 5.0, 6.0], 1.0)
     >>> fit.coef, fit.objective, fit.status
     (array([1., 1., 1., 5., 5.]), 5.0, 'optimal')

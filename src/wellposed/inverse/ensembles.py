@@ -51,18 +51,19 @@ def invert_ensemble(
     model the realizations have exactly the posterior's mean and covariance. For a function they
     come from a heuristic iteration, and `gap` is NaN. Nothing is random.
 
-    Args:
-        forward: A matrix or linear operator, or a function from parameters to predicted data.
-            None makes one linear update from `predictions`.
-        data: The measurements, a vector.
-        prior: Members by parameters. float32 stays float32, and a memory map is read in place.
-        noise: One standard deviation, one for each datum, or a covariance matrix. By default one
-            level is estimated from the data.
-        predictions: The prior's, members by data, if they have been run. NaN marks a failed run.
-        rank: The number of the prior's principal axes to move along. By default, all.
-        max_iter: Each iteration runs every member once.
-        tol: Stop when no step promises, or five in a row gain, this share of the objective.
-        n_jobs: Processes for the runs of a function.
+    Parameters
+    ----------
+    forward : A matrix or linear operator, or a function from parameters to predicted data.
+        None makes one linear update from `predictions`.
+    data : The measurements, a vector.
+    prior : Members by parameters. float32 stays float32, and a memory map is read in place.
+    noise : One standard deviation, one for each datum, or a covariance matrix. By default one
+        level is estimated from the data.
+    predictions : The prior's, members by data, if they have been run. NaN marks a failed run.
+    rank : The number of the prior's principal axes to move along. By default, all.
+    max_iter : Each iteration runs every member once.
+    tol : Stop when no step promises, or five in a row gain, this share of the objective.
+    n_jobs : Processes for the runs of a function.
 
     A run fails if it raises or is not finite. The others go on, and `failures` has the reasons.
 

@@ -41,22 +41,25 @@ def invert(
 ) -> Recovery:
     """Minimize `sum((operator @ u - data)^2) / 2 + alpha * penalty(u)`.
 
-    Args:
-        operator: A real matrix, dense or sparse, or a SciPy or PyLops operator with its adjoint.
-        data: In any shape, with one entry for each row of the operator.
-        penalty: One of `wellposed.penalties`, or a name. "identity", "gradient" and "laplacian"
-            are Tikhonov's: half the squared norm of u or of that derivative. "l1", "tv" and
-            "potts" stand for `L1()`, `TotalVariation()` and `Potts()`. "early-stopping" takes
-            `1 / alpha` steps of accelerated Landweber iteration in place of a penalty.
-        alpha: A positive number, "discrepancy", "gcv" or "lcurve". None is the discrepancy
-            principle if `noise` is given, and otherwise a cautious GCV. For Potts it is the price
-            that `segment` would set.
-        shape: Of u. By default the operator's `dims`, or the data's shape if it is square.
-        channel_axis: Of u, as in `denoise`.
-        noise: The standard deviation of the data's errors. None estimates it.
-        tol: The largest duality gap, over the objective. The default is 1e-3 for total variation
-            on an image or volume, 1e-9 for Tikhonov and the exact methods, and otherwise 1e-6.
+    Parameters
+    ----------
+    operator : A real matrix, dense or sparse, or a SciPy or PyLops operator with its adjoint.
+    data : In any shape, with one entry for each row of the operator.
+    penalty : One of `wellposed.penalties`, or a name. "identity", "gradient" and "laplacian"
+        are Tikhonov's: half the squared norm of u or of that derivative. "l1", "tv" and
+        "potts" stand for `L1()`, `TotalVariation()` and `Potts()`. "early-stopping" takes
+        `1 / alpha` steps of accelerated Landweber iteration in place of a penalty.
+    alpha : A positive number, "discrepancy", "gcv" or "lcurve". None is the discrepancy
+        principle if `noise` is given, and otherwise a cautious GCV. For Potts it is the price
+        that `segment` would set.
+    shape : Of u. By default the operator's `dims`, or the data's shape if it is square.
+    channel_axis : Of u, as in `denoise`.
+    noise : The standard deviation of the data's errors. None estimates it.
+    tol : The largest duality gap, over the objective. The default is 1e-3 for total variation
+        on an image or volume, 1e-9 for Tikhonov and the exact methods, and otherwise 1e-6.
 
+    Examples
+    --------
     >>> blur = [[2, 1, 0, 0], [1, 1, 1, 0], [0, 1, 1, 1], [0, 0, 1, 2]]
     >>> fit = invert(blur, [3.1, 5.9, 9.0, 12.0], "potts", alpha=0.1)
     >>> fit.coef.round(1), fit.status

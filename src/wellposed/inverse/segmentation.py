@@ -38,14 +38,17 @@ def segment(
     A jump is a pair of neighbours along an axis that differ in any channel. On a line the result
     is the exact optimum. On an image or volume it is a heuristic's, and its status says so.
 
-    Args:
-        signal: In any units. NaN marks a gap, which has weight zero and is filled in.
-        alpha: The price of a jump. None sets it so that noise alone rarely pays for one.
-        n_jumps: In place of alpha, on a line: the best fit with at most so many jumps. A sequence,
-            such as `range(10)`, gives the path, as a list with one fit for each.
-        loss: "squared", or "absolute" for `sum(weights * |u - signal|)`, which resists outliers.
-        weights, channel_axis, noise: As in `denoise`.
+    Parameters
+    ----------
+    signal : In any units. NaN marks a gap, which has weight zero and is filled in.
+    alpha : The price of a jump. None sets it so that noise alone rarely pays for one.
+    n_jumps : In place of alpha, on a line: the best fit with at most so many jumps. A sequence,
+        such as `range(10)`, gives the path, as a list with one fit for each.
+    loss : "squared", or "absolute" for `sum(weights * |u - signal|)`, which resists outliers.
+    weights, channel_axis, noise : As in `denoise`.
 
+    Examples
+    --------
     >>> fit = segment([1.0, 2.0, 0.0, 8.0, 10.0], 2.0)
     >>> fit.coef, fit.jumps, fit.objective
     (array([1., 1., 1., 9., 9.]), array([3]), 4.0)

@@ -24,14 +24,17 @@ FilePath = str | os.PathLike[str]
 class Table:
     """What `read_table` found.
 
-    Attributes:
-        X: Samples by features: a float array with NaN where missing, or a SciPy CSR array.
-        features: Distinct names. The second feature called `A` is `A#2`.
-        samples: Names, or numbers from 1 where the file has none.
-        y: The target: floats if all are numbers, otherwise strings. None if none was asked for.
-        columns: The columns named in `keep`, as strings, with "" where missing.
-        notes: One sentence for each thing that was set aside, left out or changed.
+    Attributes
+    ----------
+    X : Samples by features: a float array with NaN where missing, or a SciPy CSR array.
+    features : Distinct names. The second feature called `A` is `A#2`.
+    samples : Names, or numbers from 1 where the file has none.
+    y : The target: floats if all are numbers, otherwise strings. None if none was asked for.
+    columns : The columns named in `keep`, as strings, with "" where missing.
+    notes : One sentence for each thing that was set aside, left out or changed.
 
+    Examples
+    --------
     >>> Table(np.ones((1, 2)), ["TP53", "MYC"], ["s1"], None, {}, []).X.shape
     (1, 2)
     """
@@ -57,21 +60,25 @@ def read_table(
 ) -> Table:
     """Read samples and features, in either orientation, from any format in docs/tables.md.
 
-    Args:
-        path: The table.
-        target: The column to predict, in the table or in the sample sheet.
-        samples: A sample sheet, matched to the table by sample name.
-        keep: Further columns to return in `Table.columns`. They never become features.
-        drop: Columns to leave out.
-        classes: The labels of the target to keep.
-        id_column: The column that names the rows, in the table or in the sample sheet.
-        features: The names that a model needs. They settle the orientation and select nothing.
+    Parameters
+    ----------
+    path : The table.
+    target : The column to predict, in the table or in the sample sheet.
+    samples : A sample sheet, matched to the table by sample name.
+    keep : Further columns to return in `Table.columns`. They never become features.
+    drop : Columns to leave out.
+    classes : The labels of the target to keep.
+    id_column : The column that names the rows, in the table or in the sample sheet.
+    features : The names that a model needs. They settle the orientation and select nothing.
 
-    Raises:
-        ValueError: The content is wrong or ambiguous.
-        OSError: A file cannot be opened.
-        ImportError: The format needs an extra that is not installed.
+    Raises
+    ------
+    ValueError : The content is wrong or ambiguous.
+    OSError : A file cannot be opened.
+    ImportError : The format needs an extra that is not installed.
 
+    Examples
+    --------
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     file = pathlib.Path(folder, "tumours.csv")

@@ -14,7 +14,7 @@ from wellposed.kernels.sparse import SparseColumns, add_stored, stored_dot
 _BAND = 512  # samples in one update of a dense Hessian
 
 
-def _by_storage(dense: Any, sparse: Any) -> Callable[..., Any]:
+def by_storage(dense: Any, sparse: Any) -> Callable[..., Any]:
     """One name for two kernels, chosen at compile time by the type of the first argument."""
 
     def generic(X: Any, *arguments: Any) -> Any:
@@ -125,8 +125,8 @@ def _sparse_hessian(
     return hessian, work / (2 * len(X.values) + 20 * curvatures.size)
 
 
-column_dot = _by_storage(_dense_dot, stored_dot)
-add_column = _by_storage(_dense_add, add_stored)
-column_curvature = _by_storage(_dense_curvature, _sparse_curvature)
+column_dot = by_storage(_dense_dot, stored_dot)
+add_column = by_storage(_dense_add, add_stored)
+column_curvature = by_storage(_dense_curvature, _sparse_curvature)
 # The lower triangle over `members`, and what it cost in gradient evaluations.
-loss_hessian = _by_storage(_dense_hessian, _sparse_hessian)
+loss_hessian = by_storage(_dense_hessian, _sparse_hessian)

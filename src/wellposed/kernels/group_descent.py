@@ -1,31 +1,18 @@
-"""Block descent on a quadratic model of the loss plus a penalty on disjoint runs of variables.
+"""Block descent on a quadratic model of the loss plus a penalty on disjoint runs of variables."""
 
-Variable k is column `rows[k]` of X acting on all outputs, so groups can share a column.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wellposed.kernels.blas import add_multiple, dot, factor_rows
-from wellposed.kernels.blocks import _by_storage, add_column, column_curvature, column_dot
 from wellposed.kernels.cholesky import solve_factored
 from wellposed.kernels.compiler import jit
+from wellposed.kernels.group_model import Model, pull, push
 from wellposed.kernels.groups import soft
-from wellposed.kernels.sparse import SparseColumns
 
 _MEMORY = 5  # sweeps between extrapolations
 _POWER_STEPS = 4
-
-
-class Model(NamedTuple):
-    """The loss's Hessian at a sample is `diag(weights) - shares shares'`. No rows: one, or none."""
-
-    X: Any
-    rows: np.ndarray
-    weights: np.ndarray
-    shares: np.ndarray
-    diagonal: np.ndarray  # of that Hessian; one row of ones for squares
+_LEAST_DROP = 3e-7  # of the violations in one call, as single precision allows
 
 
 class Runs(NamedTuple):
@@ -40,63 +27,6 @@ class Runs(NamedTuple):
 
 
 @jit
-def _push_dense(
-    X: np.ndarray, j: int, step: np.ndarray, model: Model, residual: np.ndarray
-) -> None:
-    weights, shares, (outputs, n) = model.weights, model.shares, residual.shape
-    for t in range(outputs):
-        for i in range(n):
-            residual[t, i] -= step[t] * weights[t, i] * X[j, i]
-    if len(shares):
-        mean = np.zeros(n)
-        for t in range(outputs):
-            add_multiple(mean, step[t], shares[t], n)
-        for t in range(outputs):
-            for i in range(n):
-                residual[t, i] += mean[i] * shares[t, i] * X[j, i]
-
-
-@jit
-def _push_sparse(
-    X: SparseColumns, j: int, step: np.ndarray, model: Model, residual: np.ndarray
-) -> None:
-    weights, shares = model.weights, model.shares
-    for at in range(X.starts[j], X.starts[j + 1]):
-        i, value, mean = X.rows[at], X.values[at], 0.0
-        for t in range(len(residual)):
-            residual[t, i] -= step[t] * weights[t, i] * value
-        for t in range(len(shares)):
-            mean += step[t] * shares[t, i]
-        for t in range(len(shares)):
-            residual[t, i] += mean * shares[t, i] * value
-
-
-_push_weighted = _by_storage(_push_dense, _push_sparse)
-
-
-@jit
-def _push(model: Model, first: int, last: int, steps: np.ndarray, residual: np.ndarray) -> None:
-    """Update the model's residual for a change of these variables."""
-    X, rows = model.X, model.rows
-    for k in range(first, last):
-        if len(model.weights):
-            if dot(steps[k], steps[k], len(residual)) > 0:
-                _push_weighted(X, rows[k], steps[k], model, residual)
-            continue
-        for t in range(len(residual)):
-            if steps[k, t] != 0:
-                add_column(X, rows[k], -steps[k, t], residual[t])
-
-
-@jit
-def _pull(model: Model, first: int, last: int, residual: np.ndarray, pulls: np.ndarray) -> None:
-    X, rows = model.X, model.rows
-    for k in range(first, last):
-        for t in range(len(residual)):
-            pulls[k, t] = column_dot(X, rows[k], residual[t])
-
-
-@jit
 def _stiffness(
     model: Model,
     first: int,
@@ -107,26 +37,25 @@ def _stiffness(
     zeros: np.ndarray,
 ) -> float:
     """By the power method from `pulls`, which is overwritten. Half the truth still converges."""
+    X, rows, factors, weights, shares, _ = model
     value = 1.0
-    for _ in range(_POWER_STEPS if last - first > 1 or len(model.shares) else 0):
+    for turn in range(_POWER_STEPS + 1 if last - first > 1 or len(shares) else 0):
         squares = 0.0
         for k in range(first, last):
             for t in range(len(zeros)):
+                pulls[k, t] *= factors[k] if turn else 1.0
                 squares += pulls[k, t] ** 2 / curvatures[k, t]
-        if squares == 0:
+        value = max(np.sqrt(squares), 1.0) if turn else value
+        if squares == 0 or turn == _POWER_STEPS:
             break
-        for k in range(first, last):
-            for t in range(len(zeros)):
-                steps[k, t] = pulls[k, t] / curvatures[k, t] / np.sqrt(squares)
-        _push(model, first, last, steps, zeros)
-        _pull(model, first, last, zeros, pulls)
-        squares = 0.0
-        for k in range(first, last):
-            for t in range(len(zeros)):
-                squares += pulls[k, t] ** 2 / curvatures[k, t]
-                steps[k, t] = -steps[k, t]
-        _push(model, first, last, steps, zeros)
-        value = max(np.sqrt(squares), 1.0)
+        for sign in (1.0, -1.0):  # the second push restores the zeros
+            for k in range(first, last):
+                for t in range(len(zeros)):
+                    along = pulls[k, t] * factors[k] / curvatures[k, t] / np.sqrt(squares)
+                    steps[k, t] = along if sign > 0 else -steps[k, t]
+            push(X, rows, first, last, steps, weights, shares, zeros)
+            if sign > 0:
+                pull(X, rows, first, last, zeros, pulls)
     return value
 
 
@@ -135,14 +64,16 @@ def _shrink_run(
     values: np.ndarray, bends: np.ndarray, first: int, last: int, weight: float
 ) -> None:
     """Overwrite `values` with the minimizer of `sum(bends b^2) / 2 - values . b + weight |b|`."""
-    squares = top = 0.0
-    for k in range(first, last):
+    squares, top, bottom = 0.0, 0.0, np.inf
+    span = np.uint64(first), np.uint64(last)
+    for k in range(*span):
         squares += values[k] ** 2
-        top = max(top, bends[k])
+        top, bottom = max(top, bends[k]), min(bottom, bends[k])
     length = (np.sqrt(squares) - weight) / top
-    for _ in range(50 if length > 0 < weight else 0):  # Newton's method, which rises to |b|
+    # Newton's method, which rises to |b|
+    for _ in range(50 if length > 0 < weight and bottom < top * (1 - 1e-13) else 0):
         squares = slope = 0.0
-        for k in range(first, last):
+        for k in range(*span):
             inverse = 1 / (bends[k] * length + weight)
             squares += (values[k] * inverse) ** 2
             slope += (values[k] * inverse) ** 2 * inverse * bends[k]
@@ -150,132 +81,169 @@ def _shrink_run(
         length += rise
         if rise <= 1e-8 * length:
             break
-    for k in range(first, last):
-        values[k] = values[k] / (bends[k] + weight / length) if length > 0 else 0.0
+    extra = weight / length if length > 0 else np.inf
+    for k in range(*span):
+        values[k] /= bends[k] + extra
 
 
 @jit
-def _extrapolate(
-    model: Model, runs: Runs, history: np.ndarray, coef: np.ndarray, residual: np.ndarray
-) -> None:
-    """Anderson's step from the last few changes, kept if it lowers the objective."""
-    size, outputs = coef.size, coef.shape[1]
-    gram, mix = np.empty((_MEMORY, _MEMORY)), np.ones(_MEMORY)
+def _anderson(history: np.ndarray) -> np.ndarray:
+    """The step that the last few changes point to, or zeros."""
+    size = history.shape[1]
+    gram, mix, step = np.empty((_MEMORY, _MEMORY)), np.ones(_MEMORY), np.zeros(size)
     for a in range(_MEMORY):
         for b in range(a + 1):
             gram[a, b] = dot(history[a], history[b], size)
         gram[a, a] *= 1 + 1e-10
-    if not factor_rows(gram, np.int64(0), np.int64(_MEMORY)):
-        return
-    solve_factored(gram, np.int64(_MEMORY), mix)
-    steps, total, earlier = np.zeros(coef.shape), 0.0, 0.0
-    for a in range(_MEMORY):
-        total += mix[a]
-    for a in range(1, _MEMORY):
-        earlier += mix[a - 1] / total
-        add_multiple(steps.reshape(size), -earlier, history[a], size)
+    if factor_rows(gram, np.int64(0), np.int64(_MEMORY)):
+        solve_factored(gram, np.int64(_MEMORY), mix)
+        total, earlier = dot(mix, np.ones(_MEMORY), np.int64(_MEMORY)), 0.0
+        for a in range(1, _MEMORY):
+            earlier += mix[a - 1] / total
+            add_multiple(step, -earlier, history[a], size)
+    return step
 
-    change = 0.0  # summed from differences, which keep their digits near the optimum
-    for g in range(len(runs.weights)):
+
+@jit
+def _penalty_change(runs: Runs, coef: np.ndarray, moves: np.ndarray) -> float:
+    """Summed from differences, which keep their digits near the optimum."""
+    starts, weights, l1s, ridges = runs.starts, runs.weights, runs.l1s, runs.ridges
+    total = 0.0
+    for g in range(len(weights)):
         before = after = growth = 0.0
-        for k in range(runs.starts[g], runs.starts[g + 1]):
-            for t in range(outputs):
-                b = coef[k, t]
-                step = steps[k, t] = steps[k, t] if b != 0 else 0.0
-                before, after = before + b**2, after + (b + step) ** 2
-                growth += step * (2 * b + step)
-                change += runs.l1s[k] * (
-                    np.sign(b) * step if b * (b + step) > 0 else abs(b + step) - abs(b)
-                )
+        for k in range(starts[g], starts[g + 1]):
+            for t in range(coef.shape[1]):
+                b, move = coef[k, t], moves[k, t]
+                before, after = before + b**2, after + (b + move) ** 2
+                growth += move * (2 * b + move)
+                keeps_sign = b * (b + move) > 0
+                total += l1s[k] * (np.sign(b) * move if keeps_sign else abs(b + move) - abs(b))
         if before > 0:
-            change += growth * (
-                runs.weights[g] / (np.sqrt(before) + np.sqrt(after)) + runs.ridges[g] / 2
-            )
-    n = residual.shape[1]
-    moved, scores = residual.copy(), np.zeros((outputs, n))
-    plain = Model(model.X, model.rows, model.weights[:0], model.shares[:0], model.diagonal)
-    _push(plain, np.int64(0), len(coef), steps, scores)  # minus the change of the scores
+            total += growth * (weights[g] / (np.sqrt(before) + np.sqrt(after)) + ridges[g] / 2)
+    return total
+
+
+@jit
+def _extrapolate(
+    model: Model,
+    runs: Runs,
+    moves: np.ndarray,
+    first_pulls: np.ndarray,
+    coef: np.ndarray,
+    steps: np.ndarray,
+    change: np.ndarray,
+) -> None:
+    """Take these moves of the nonzero coefficients, if that lowers the model's objective."""
+    (X, rows, factors, weights, shares, unit), (outputs, n), rise = model, change.shape, 0.0
+    for k in range(len(coef)):
+        for t in range(outputs):
+            moves[k, t] = moves[k, t] if coef[k, t] != 0 else 0.0
+            steps[k, t] = moves[k, t] * factors[k] / unit
+            rise -= first_pulls[k, t] * moves[k, t]
+    lowered, ones = np.zeros((outputs, n), change.dtype), np.ones((1, n), change.dtype)
+    push(
+        X, rows, np.int64(0), len(coef), steps, ones, shares[:0], lowered
+    )  # minus the scores' change
+    moved = change.copy()
     for i in range(n):
         mean = 0.0
-        for t in range(len(model.shares)):
-            mean += model.shares[t, i] * scores[t, i]
+        for t in range(len(shares)):
+            mean += shares[t, i] * lowered[t, i]
         for t in range(outputs):
-            moved[t, i] += scores[t, i] * (model.weights[t, i] if len(model.weights) else 1.0)
-            moved[t, i] -= mean * model.shares[t, i] if len(model.shares) else 0.0
-            change += scores[t, i] * (residual[t, i] + moved[t, i]) / 2
-    if change < 0:
-        add_multiple(coef.reshape(size), 1.0, steps.reshape(size), size)
+            moved[t, i] += lowered[t, i] * weights[min(t, len(weights) - 1), i]
+            moved[t, i] -= mean * shares[t, i] if len(shares) else 0.0
+            rise += unit**2 / 2 * lowered[t, i] * (change[t, i] + moved[t, i])
+    if rise + _penalty_change(runs, coef, moves) < 0:
         for t in range(outputs):
+            for k in range(len(coef)):
+                coef[k, t] += moves[k, t]
             for i in range(n):
-                residual[t, i] = moved[t, i]
+                change[t, i] = moved[t, i]
 
 
 @jit
 def descend_groups(
-    model: Model, runs: Runs, coef: np.ndarray, residual: np.ndarray, goal: float, budget: int
-) -> tuple[int, float]:
-    """Sweep in place until no violation exceeds `goal`. Returns the sweeps and the worst one."""
-    starts, count, outputs = runs.starts, len(runs.weights), coef.shape[1]
-    pulls, steps = np.empty(coef.shape), np.empty(coef.shape)
-    curvatures, bends = np.empty(coef.shape), np.empty(coef.shape)
+    model: Model,
+    runs: Runs,
+    coef: np.ndarray,
+    first_pulls: np.ndarray,
+    diagonal: np.ndarray,
+    goal: float,
+    budget: int,
+    patience: float,
+) -> tuple[int, bool]:
+    """Sweep in place until no violation exceeds `goal`. Returns the sweeps, and if they sufficed.
+
+    `first_pulls` are the exact pulls at the start, and `diagonal` is that of the Hessian. It gives
+    up once the rate of progress foretells more than `patience` further sweeps.
+    """
+    X, rows, factors, weights, shares, unit = model
+    starts, thresholds, l1s, ridges, units, stiffness = runs
+    count, outputs = len(thresholds), coef.shape[1]
+    pulls, bends, steps = (
+        np.empty(coef.shape),
+        np.empty(coef.shape),
+        np.empty(coef.shape, weights.dtype),
+    )
     flat_pulls, flat_bends = pulls.reshape(coef.size), bends.reshape(coef.size)
-    history, zeros = np.zeros((_MEMORY, coef.size)), np.zeros(residual.shape)
-    ready, active = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    change = np.zeros((outputs, weights.shape[1]), weights.dtype)
+    history, zeros, active = (
+        np.zeros((_MEMORY, coef.size)),
+        change.copy(),
+        np.zeros(count, np.bool_),
+    )
     for g in range(count):
         for k in range(starts[g], starts[g + 1]):
-            active[g] |= dot(coef[k], coef[k], outputs) > 0
-    worst, is_full = np.inf, True
+            for t in range(outputs):
+                active[g] |= coef[k, t] != 0
+    is_full, earlier = True, np.inf
     for sweep in range(budget):
-        worst, changes = 0.0, history[sweep % _MEMORY]
-        changes[:] = 0.0
+        worst, turn = 0.0, sweep % _MEMORY
+        history[turn] = 0.0
         for g in range(count):
             if not (is_full or active[g]):
                 continue
             first, last, squares = starts[g], starts[g + 1], 0.0
-            _pull(model, first, last, residual, pulls)
+            pull(X, rows, first, last, change, pulls)
+            for k in range(first, last):
+                for t in range(outputs):
+                    pulls[k, t] = first_pulls[k, t] + pulls[k, t] * (factors[k] * unit)
             if not active[g]:
                 for k in range(first, last):
                     for t in range(outputs):
-                        squares += soft(pulls[k, t], runs.l1s[k]) ** 2
-                if squares <= runs.weights[g] ** 2:
+                        squares += soft(pulls[k, t], l1s[k]) ** 2
+                if squares <= thresholds[g] ** 2:
                     continue
-            if not ready[g]:
-                ready[g] = True
+            if stiffness[g] == 0:
                 for k in range(first, last):
                     for t in range(outputs):
-                        curvatures[k, t] = (
-                            curvatures[k, 0]
-                            if t >= len(model.diagonal)
-                            else (
-                                column_curvature(model.X, model.rows[k], model.diagonal[t])
-                                or 1e-300
-                            )
-                        )
-                if runs.stiffness[g] == 0:
-                    runs.stiffness[g] = _stiffness(
-                        model, first, last, curvatures, pulls, steps, zeros
-                    )
-                    _pull(model, first, last, residual, pulls)
-                for k in range(first, last):
-                    for t in range(outputs):
-                        curvatures[k, t] *= runs.stiffness[g]
-                        bends[k, t] = curvatures[k, t] + runs.ridges[g]
+                        bends[k, t] = pulls[k, t]
+                stiffness[g] = _stiffness(model, first, last, diagonal, bends, steps, zeros)
             for k in range(first, last):
                 for t in range(outputs):
-                    pulls[k, t] = soft(pulls[k, t] + curvatures[k, t] * coef[k, t], runs.l1s[k])
-            _shrink_run(flat_pulls, flat_bends, first * outputs, last * outputs, runs.weights[g])
-            squares, active[g] = 0.0, False
+                    curvature = diagonal[k, t] * stiffness[g]
+                    pulls[k, t] = soft(pulls[k, t] + curvature * coef[k, t], l1s[k])
+                    bends[k, t] = curvature + ridges[g]
+            _shrink_run(flat_pulls, flat_bends, first * outputs, last * outputs, thresholds[g])
+            squares = size = 0.0
             for k in range(first, last):
+                factor = factors[k] / unit
                 for t in range(outputs):
-                    steps[k, t] = changes[k * outputs + t] = pulls[k, t] - coef[k, t]
-                    coef[k, t] = pulls[k, t]
-                    squares += (steps[k, t] * bends[k, t]) ** 2
-                    active[g] |= coef[k, t] != 0
-            _push(model, first, last, steps, residual)
-            worst = max(worst, np.sqrt(squares) / runs.units[g])
-        if worst <= goal and is_full:
-            return sweep + 1, worst
-        is_full = worst <= goal or sweep % (2 * _MEMORY) == 2 * _MEMORY - 1
-        if sweep % _MEMORY == _MEMORY - 1 and sweep + 1 < budget and worst > goal:
-            _extrapolate(model, runs, history, coef, residual)
-    return budget, worst
+                    move = history[turn, k * outputs + t] = pulls[k, t] - coef[k, t]
+                    coef[k, t], steps[k, t] = pulls[k, t], move * factor
+                    squares += (move * bends[k, t]) ** 2
+                    size += abs(pulls[k, t])
+            push(X, rows, first, last, steps, weights, shares, change)
+            worst, active[g] = max(worst, squares / units[g] ** 2), size > 0
+        goal = goal if sweep else max(goal, _LEAST_DROP * np.sqrt(worst))
+        if worst <= goal**2 and is_full:
+            return sweep + 1, True
+        if sweep % (2 * _MEMORY) == _MEMORY - 1:
+            if worst * min(worst / earlier, 0.9) ** (patience / (2 * _MEMORY)) > goal**2:
+                return sweep + 1, False
+            earlier = worst
+        is_full = worst <= goal**2 or sweep % (2 * _MEMORY) == 2 * _MEMORY - 1
+        if turn == _MEMORY - 1 and sweep + 1 < budget and worst > goal**2:
+            moves = _anderson(history).reshape(coef.shape)
+            _extrapolate(model, runs, moves, first_pulls, coef, steps, change)
+    return budget, False

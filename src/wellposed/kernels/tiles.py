@@ -15,7 +15,7 @@ def centre_tile(
     by_rows: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, or unless `by_rows` its transpose, with `(X - means) * factors` from this corner."""
+    """Put `(X - means) * factors` from this corner in `out`, transposed unless `by_rows`."""
     if by_rows:
         for i in range(out.shape[0]):
             row, target = X[top + i, left:], out[i]

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-import scipy  # its parts load on first use
+from scipy.special import ndtri
 
 from wellposed import checks
+from wellposed.kernels.sorted_l1 import shrink_sorted
 from wellposed.penalties.base import Norm
 
 SEQUENCES = ("bh", "gaussian", "oscar", "lasso")
@@ -51,7 +52,7 @@ class SortedL1(Norm):
         ranks = np.arange(1, size + 1)
         if self.weights in ("oscar", "lasso"):
             return 1 + self.q * (size - ranks) * (self.weights == "oscar")
-        weights = np.abs(scipy.special.ndtri(self.q * ranks / (2 * size)))
+        weights = np.abs(ndtri(self.q * ranks / (2 * size)))
         if self.weights == "gaussian":
             if n_samples is None:
                 raise ValueError("the gaussian sequence needs the number of samples")
@@ -70,11 +71,9 @@ class SortedL1(Norm):
 
     def prox(self, coef: Any, step: float) -> np.ndarray:
         coef = np.asarray(coef, dtype=float)
-        sizes = np.abs(coef).ravel()
-        order = np.argsort(-sizes)
-        excess = sizes[order] - step * self.sequence(len(sizes))
-        sizes[order] = scipy.optimize.isotonic_regression(excess, increasing=False).x.clip(0.0)
-        return np.sign(coef) * sizes.reshape(coef.shape)
+        flat = coef.flatten()
+        shrunk = shrink_sorted(flat, np.abs(flat).argsort(), self.sequence(len(flat)), float(step))
+        return shrunk.reshape(coef.shape)
 
     def dual_norm(self, pulls: np.ndarray) -> float:
         sums = np.sort(np.abs(pulls), axis=None)[::-1].cumsum()

@@ -54,7 +54,8 @@ def minimize(
     reach = 0.0 if weights is None else np.abs(y).max()
     device = devices.active() if axes > 1 else None
     state: InBands | OnDevice | None = None
-    done, objective, gap, dtype = 0, empty, np.inf, np.dtype(np.float64)
+    done, objective, gap = 0, empty, np.inf
+    dtype: np.dtype = np.dtype(np.float64)
     while state is None or (done < max_iter and gap > tol * objective + 1e-29 * empty):
         # Single precision is three times as fast, and serves while its rounding is far below tol.
         is_rough = done < 3000 and tol * objective > 4 * _SINGLE * alpha * y.size and tol > 1e-6

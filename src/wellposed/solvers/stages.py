@@ -58,7 +58,7 @@ class Stages:
     def _chosen(self, held: np.ndarray, needs_all: bool) -> np.ndarray:
         chosen = held | self.needed
         room = min(blocked.HELD_ENTRIES // self.n, self.p // 10) - np.count_nonzero(self.needed)
-        count = max(room, _LEAST_HELD, np.count_nonzero(chosen))
+        count = max(int(room), _LEAST_HELD, int(chosen.sum()))
         if needs_all or count >= np.count_nonzero(~chosen):
             return np.ones(self.p, bool)
         chosen[np.where(chosen, -np.inf, self.priorities).argpartition(-count)[-count:]] = True

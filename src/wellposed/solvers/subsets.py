@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import lapack, qr, solve_triangular
 
 from wellposed.designs.adjusted import orthonormalize, project_out
 from wellposed.designs.dense import DenseView
@@ -52,6 +52,7 @@ class SubsetSearch:
         self.correlations = view.correlate(self.target) * self.factors
         self.nodes, self._rows, self._seen = 0, dict[int, np.ndarray](), dict[Support, Moves]()
         self._gram: np.ndarray | None = None
+        self._room = np.empty((2, 0, 0))
 
     def _row(self, j: int) -> np.ndarray:
         """A row of the Gram matrix. Each costs a pass over X, until all of it is cheaper."""
@@ -67,7 +68,9 @@ class SubsetSearch:
                 row = view.correlate(view.gather(np.array([j]))[0])
             else:
                 row = self._gram[j]
-            row = row * (self.factors * self.factors[j]) - self.overlaps[:, j] @ self.overlaps
+            row = row * (self.factors * self.factors[j])
+            if len(self.free):
+                row -= self.overlaps[:, j] @ self.overlaps
             row[j] += self.ridges[j]
             self._rows[j] = row
         return self._rows[j]
@@ -77,24 +80,26 @@ class SubsetSearch:
         if support in self._seen:
             return self._seen[support]
         columns, size = list(support), len(support)
-        rows = np.reshape([self._row(j) for j in support], (size, len(self.squares)))
-        values, vectors = np.linalg.eigh(rows[:, columns])
-        if not (values > DEPENDENT / 100).all():
+        if size >= self._room.shape[1]:  # fresh arrays would cost more than the arithmetic
+            self._room = np.empty((2, 2 * size + 8, len(self.squares)))
+        rows, loadings = self._room[:, :size]
+        for place, j in enumerate(support):
+            rows[place] = self._row(j)
+        root = _inverse_root(rows[:, columns])
+        if root is None:
             return Moves(np.inf)
-        inverse = vectors / values @ vectors.T
-        along = self.correlations[columns] @ vectors
-        coef, pivots = vectors @ (along / values), inverse.diagonal().copy()
+        inverse, along = root @ root.T, self.correlations[columns] @ root
+        coef, pivots = root @ along, inverse.diagonal().copy()
         squares, correlations = self.squares.copy(), self.correlations.copy()
         squares[columns] = np.nan  # which keeps them from being chosen again
-        added, place, swapped = best_moves(
-            rows, inverse @ rows, coef, pivots, squares, correlations
-        )
+        np.matmul(inverse, rows, out=loadings)
+        added, place, swapped = best_moves(rows, loadings, coef, pivots, squares, correlations)
 
         def changed(out: int, *new: int) -> Support:
             return tuple(sorted([*support[:out], *support[out + 1 :], *new]))
 
         self._seen[support] = moves = Moves(
-            1 - along @ (along / values),
+            1 - along @ along,
             changed(size, added) if added >= 0 else None,
             changed(place, int(swapped)) if place >= 0 else None,
             changed(int((coef**2 / pivots).argmin())) if size else None,
@@ -247,6 +252,15 @@ class SubsetSearch:
             gap = max(rss - bound, 0.0) * scale / (null.loss or 1.0)
             points.append(point_of(coef, null.intercepts[0], rss * scale, gap))
         return points
+
+
+def _inverse_root(gram: np.ndarray) -> np.ndarray | None:
+    """R with `R @ R.T = inv(gram)`, or None if the columns are dependent."""
+    if not gram.size:
+        return gram
+    factor, failure = lapack.dpotrf(gram)
+    root = factor if failure else lapack.dtrtri(factor)[0]
+    return None if failure or not np.vdot(root, root) < 100 / DEPENDENT else root
 
 
 def _fit(root: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float]:

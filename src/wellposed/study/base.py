@@ -75,7 +75,7 @@ class Study(ABC):
         train, X = self.train, self.train.X
         if device is not None:
             X = NamedMatrix(on_device(X.values, Device.named(device)), X.columns)
-        options = {"groups": train.groups, "covariates": train.covariates or None}
+        options: dict[str, Any] = {"groups": train.groups, "covariates": train.covariates or None}
         self.model.fit(X, train.y, **options)
         self._inspect()
         self.assessment = wp.assess(

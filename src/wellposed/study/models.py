@@ -43,7 +43,7 @@ def new_estimator(
         raise ValueError("--model group-lasso and --groups FILE.gmt go together")
     if has_covariates and model in ("kernel", "early-stopping"):
         raise ValueError(f"--model {model} takes no covariates")
-    options = shared | given | ({"class_weight": "balanced"} if has_classes else {})
+    options: dict[str, Any] = shared | given | ({"class_weight": "balanced"} if has_classes else {})
     if model in _FOR_NUMBERS:
         if has_classes:
             raise ValueError(f"--model {model} needs a numeric target")

@@ -1,12 +1,14 @@
 """Groups that share no variable: block descent finds them, and Newton's method finishes."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from wellposed.designs.sparse import kernel_columns
-from wellposed.kernels.group_descent import Model, Runs, descend_groups
+from wellposed.kernels.group_descent import Runs, descend_groups
+from wellposed.kernels.group_model import Model, narrowed
 from wellposed.kernels.groups import (
     entry_levels,
     shrink_groups,
@@ -18,7 +20,24 @@ from wellposed.solvers.structured.grouped import Grouped
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit
 
-_NONE = np.empty((0, 0))
+_LARGE = 2**17  # entries of a patch, from which Newton's method is too dear to rely on
+_LARGEST_TURNED = 128  # variables of a group
+
+
+def _decorrelated(block: np.ndarray, starts: np.ndarray) -> tuple[Any, np.ndarray]:
+    """A rotation within each group that makes its columns orthogonal, and the new columns."""
+    sizes = np.diff(starts)
+    turned, is_kept = block.copy(), (sizes == 1) | (sizes > _LARGEST_TURNED)
+    kept = np.flatnonzero(is_kept.repeat(sizes))
+    entries = [(np.ones(len(kept)), kept, kept)]
+    for size in np.unique(sizes[~is_kept]):
+        members = starts[:-1][sizes == size, None] + np.arange(size)
+        columns = block[members]
+        turns = np.linalg.eigh(columns @ columns.mT)[1].mT
+        turned[members] = turns @ columns
+        entries.append((turns.ravel(), members.repeat(size), np.tile(members, size).ravel()))
+    values, *places = map(np.concatenate, zip(*entries))
+    return sparse.csr_array((values, tuple(places)), (len(block),) * 2), turned
 
 
 class Disjoint(Grouped):
@@ -83,46 +102,75 @@ class Disjoint(Grouped):
         units = weights + np.maximum.reduceat(l1s, starts[:-1])
         natural = np.maximum.reduceat(patch.norms, starts[:-1]) * patch.smooth.length / 100
         self._least_units = np.where(units > 0, 0.0, natural + 1e-300)
-        X = patch.block if patch.is_dense else kernel_columns(patch.block.T)
+        self._rotation, self._turned = None, patch
+        if patch.is_dense and patch.rows is None and patch.block.size > _LARGE and not l1s.any():
+            self._rotation, block = _decorrelated(patch.block, starts)
+            norms = np.sqrt(np.einsum("ij,ij->i", block, block))
+            self._turned = patch = Patch(patch.smooth, block, None, norms, free)
+            stiffness = 1.0 * (np.diff(starts[free:]) <= _LARGEST_TURNED) * patch.smooth.is_squared
         rows = np.arange(len(l1s)) if patch.rows is None else patch.rows
-        model = Model(X, rows, _NONE, _NONE, np.ones((1, patch.block.shape[1])))
+        if patch.is_dense:
+            X, lengths = narrowed(patch.block)
+            ones = np.ones((1, X.shape[1]), np.float32)
+        else:
+            X, lengths = kernel_columns(patch.block.T), np.ones(patch.block.shape[0])
+            ones = np.ones((1, patch.block.shape[1]))
+        model = Model(X, rows, lengths[rows], ones, ones[:0], patch.smooth.length or 1.0)
         return model, Runs(starts, weights, l1s, ridges, units, padded(stiffness))
 
+    def _curved(
+        self, patch: Patch, model: Model, curvatures: np.ndarray | None
+    ) -> tuple[Model, np.ndarray]:
+        """The model with these curvatures, and the diagonal of its Hessian."""
+        if curvatures is None:
+            return model, (patch.norms**2 + 1e-200).repeat(patch.smooth.outputs).reshape(
+                len(model.rows), -1
+            )
+        both = np.zeros((2, len(curvatures), model.weights.shape[1]), model.weights.dtype)
+        both[:, :, : curvatures.shape[1]] = curvatures + self.damping, curvatures
+        shares = both[1] if patch.smooth.is_coupled else both[1, :0]
+        diagonal = (curvatures * (1 - curvatures) if len(shares) else curvatures) + self.damping
+        diagonal = (patch.squares @ diagonal.T)[model.rows] + 1e-200
+        return Model(*model[:3], both[0], shares, model.unit), diagonal
+
     def _descend(
-        self, patch: Patch, state: State, alpha: float, goal: float, budget: int
+        self, patch: Patch, fit: Fit, alpha: float, goal: float, budget: int, patience: float
     ) -> tuple[State, int, bool]:
         """Sweep on the loss's quadratic model. Returns the sweeps, and whether they sufficed."""
-        self._prepared = self._prepared or self._prepare(patch)
+        self._prepared, state = self._prepared or self._prepare(patch), fit.state
         model, (starts, weights, l1s, ridges, units, stiffness) = self._prepared
         units = alpha * units + self._least_units
         runs = Runs(starts, alpha * weights, alpha * l1s, alpha * ridges, units, stiffness)
-        if (curvatures := state.curvatures) is not None:
-            damped = curvatures + self.damping
-            model = Model(model.X, model.rows, damped, _NONE, damped)
-            if patch.smooth.is_coupled:
-                model = model._replace(shares=curvatures, diagonal=damped - curvatures**2)
-        coef = state.coef.copy()
-        sweeps, worst = descend_groups(model, runs, coef, state.residual.copy(), goal, budget)
-        better, share = self.search(patch, state, coef - state.coef, alpha)
+        model, diagonal = self._curved(self._turned, model, state.curvatures)
+        start, pulls, turn = state.coef, fit.pulls, self._rotation
+        if turn is not None:
+            start, pulls = turn @ start, turn @ pulls
+        coef = start.copy()
+        sweeps, is_done = descend_groups(model, runs, coef, pulls, diagonal, goal, budget, patience)
+        move = coef - start if turn is None else turn.T @ coef - state.coef
+        better, share = self.search(patch, state, move, alpha)
         if share == 1:
             self.damping = max(self.damping / 10, 1e-12)
         else:
             self.damping = min(max(self.damping * 10, 1e-6 / (share + 1e-6)), 1.0)
         if share < 0.1:  # the stiffness is out of date, or else was underestimated
-            stiffness *= 0 if curvatures is not None and self.damping < 1 else 2
-        return better, sweeps, worst <= goal
+            stiffness *= 0 if state.curvatures is not None and self.damping < 1 else 2
+        return better, sweeps, is_done
 
     def improve(
         self, patch: Patch, fit: Fit, alpha: float, tol: float, spent: int, left: int
     ) -> tuple[State, int]:
         cost = newton_cost(self.groups, patch, fit.state)
         goal = min(tol, fit.gap / 10) if patch.smooth.is_squared else fit.gap / 100
-        budget = 4 if self.is_stiff and cost < 100 else int(min(max(2 * cost, 10), 500))
-        state, sweeps, is_done = self._descend(patch, fit.state, alpha, goal, min(budget, left))
+        # Where Newton's method was needed before and is cheap, descent need only find the groups.
+        is_stiff = self.is_stiff and cost < 50 + spent
+        budget = min(3 if is_stiff else int(min(20 + 3 * cost, 1000)), left)
+        state, sweeps, is_done = self._descend(patch, fit, alpha, goal, budget, 1.5 * cost)
         if (
             is_done
             or sweeps == left
-            or newton_cost(self.groups, patch, state) > max(2 * budget, spent, 100)
+            or newton_cost(self.groups, patch, state) > 2 * cost + 100 + spent
+            or cost == np.inf
         ):
             return state, sweeps
         self.is_stiff = True

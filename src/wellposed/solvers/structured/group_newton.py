@@ -49,19 +49,21 @@ def is_separable(patch: Patch, groups: Groups) -> bool:
 
 
 def newton_cost(groups: Groups, patch: Patch, state: State) -> float:
-    """In passes over the support."""
+    """In sweeps over the support. The constants are nanoseconds, of which only ratios matter."""
     size, (outputs, n) = int(np.count_nonzero(state.coef)) + patch.free, state.residual.shape
-    stored = patch.block.size / max(patch.block.shape[0], 1) * size
+    sweep = size * (15 + 0.15 * patch.block.size / max(patch.block.shape[0], 1)) + 500
     if is_separable(patch, groups):
         least = size = size // outputs + 1
-        work = size**2 * (n / 4 + size / 2 + 40)
+        work = size**2 * (0.04 * (n + size) + 20)
     else:
         n, count = n * outputs, min(len(groups.weights), size)
-        least = min(size, n + count)
-        work = min(size, n) * (size * n + min(size, count) ** 2) / 4 + least**3 / 10 + 20 * least**2
+        least, short = min(size, n + count), min(size, n)
+        work = (
+            size * n * (0.04 * short + 5) + 0.04 * short * count**2 + least**2 * (0.01 * least + 5)
+        )
     if least > _LARGEST_SYSTEM or size * max(n, least) > _LARGEST_ROOT:
         return np.inf
-    return (6e5 + work) / (2 * stored + 5e3)
+    return (2e5 + work) / sweep
 
 
 def _solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -76,7 +78,7 @@ def _solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def solve_newton(Z: np.ndarray, face: Face, right: np.ndarray) -> np.ndarray:
-    """Solve with `Z @ Z.T` plus the penalty's Hessian, among entries or else among samples."""
+    """Solve with `Z @ Z.T` plus the penalty's Hessian, by entries or samples. Z is overwritten."""
     (size, n), count = Z.shape, face.rows
     is_primal = size <= n + count
     roots = np.ones(size) if is_primal else face.bends**-0.5
@@ -91,7 +93,8 @@ def solve_newton(Z: np.ndarray, face: Face, right: np.ndarray) -> np.ndarray:
         hessian = Z @ Z.T - dense(radial.T @ radial)
         hessian.flat[:: size + 1] += face.bends
         return _solve_positive(hessian, right)
-    Z, right = Z * roots[:, None], right * roots[:, None]
+    right = right * roots[:, None]
+    Z *= roots[:, None]
     kernel, along = Z.T @ Z, radial @ Z
     kernel.flat[:: n + 1] += 1
     solved = _solve_positive(kernel, np.hstack([along.T, Z.T @ right]))

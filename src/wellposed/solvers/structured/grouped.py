@@ -108,4 +108,4 @@ class Grouped(Structure):
             return 0.0
         Z = patch.curvature_roots(state, face.entries, 0.0)
         Z = np.linalg.qr(Z.T)[1].T if n > size else Z
-        return float(np.vdot(Z, solve_newton(Z, face, Z)))
+        return float(np.vdot(Z, solve_newton(Z.copy(), face, Z)))

@@ -79,6 +79,10 @@ class Patch:
         return self.block.T
 
     @cached_property
+    def squares(self) -> Any:
+        return self.block * self.block
+
+    @cached_property
     def free_columns(self) -> Any:
         return self.block[: self.free]
 

@@ -8,6 +8,7 @@ import numpy as np
 from wellposed.kernels.active_set import solve_on_gram
 from wellposed.kernels.face import empty_face
 from wellposed.kernels.optimality import Terms
+from wellposed.kernels.sorted_l1 import running_sums
 from wellposed.penalties import SortedL1
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit, Structure
@@ -67,12 +68,10 @@ class Sorted(Structure):
         ends = drops.nonzero()[0]
         entries = np.concatenate([np.arange(lead), support])
 
-        def summed(rows: np.ndarray) -> np.ndarray:
-            clusters = np.add.reduceat(rows[lead:] * signs[:, None], np.append(0, ends[:-1] + 1))
-            return np.concatenate([rows[:lead], clusters.cumsum(axis=0)])
-
-        atoms = summed(patch.curvature_roots(state, entries, 1e-12))
-        pulls = summed(patch.adjoint(state.residual).reshape(-1, 1)[entries])[:, 0]
+        atoms = running_sums(patch.curvature_roots(state, entries, 1e-12), lead, signs, ends)
+        pulls = running_sums(
+            patch.adjoint(state.residual).reshape(-1, 1)[entries], lead, signs, ends
+        )[:, 0]
         gram, count = atoms @ atoms.T, len(atoms)
         weights = np.append(np.zeros(lead), self.weights[: len(support)].cumsum()[ends])
         lower = np.where(weights > 0, 0.0, -np.inf)
