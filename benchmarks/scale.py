@@ -112,7 +112,7 @@ def path_on_disk(file, y, is_cold):
     if is_cold:
         design.store._run, design.store._take = cold(design.store._run), cold(design.store._take)
     start = time.perf_counter()
-    path = wp.path(design, y, LASSO, alpha_min_ratio=0.05)
+    path = wp.path(design, y, LASSO, alpha_min_ratio=0.1)
     seconds = time.perf_counter() - start - sum(evicting)
     peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     return seconds, design.store.passes, peak / 1e6, path.gaps.max(), path.coefs[[-1]].nnz
@@ -178,7 +178,7 @@ def cluster(options):
                 return result
 
             store._run, store._take, start = counted_run, counted_take, time.perf_counter()
-            size = wp.path(design, y, LASSO, alpha_min_ratio=0.05).coefs[[-1]].nnz
+            size = wp.path(design, y, LASSO, alpha_min_ratio=0.1).coefs[[-1]].nnz
             traffic = ", ".join(f"{name} {count / 1e6:.0f} MB" for name, count in moved.items())
             note(
                 f"Dask, {n:,} x {p:,}: {time.perf_counter() - start:.1f} s, {store.passes} passes, "
@@ -203,7 +203,7 @@ def device(options):
     X, y = wide(10_000 // options.shrink, 200_000 // options.shrink, np.float32)
     both(
         f"{X.shape} path",
-        lambda X: wp.path(X, y, LASSO, alpha_min_ratio=0.05),
+        lambda X: wp.path(X, y, LASSO, alpha_min_ratio=0.1),
         X,
         lambda a, b: abs(a.coefs - b.coefs).max(),
     )

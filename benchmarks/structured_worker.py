@@ -127,7 +127,7 @@ groups = [each.tolist() for each in np.split(members, starts[1:-1])]
 duplicated = np.asfortranarray(X[:, members]) if kind == "latent" else X
 tree = spams_tree() if kind == "tree" else None
 fit, alphas = globals()[solver.replace("-", "_")], load("alphas")
-fit(alphas[:3] if solver != "wellposed" else alphas)  # imports and compiles
+fit(alphas[: {"wellposed": None, "spams": 0}.get(solver, 3)])  # imports and compiles
 print("started", flush=True)
 times = []
 while len(times) < 15 and sum(times) < 1:

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -41,3 +44,20 @@ def test_a_fold_downdates_its_gram_matrix(rng, order):
     fold = as_design(X).view(rng.uniform(size=3000), True, True).only(np.arange(300, 3000))
     columns = fold.gather(np.arange(6))
     np.testing.assert_allclose(fold.gram(), columns @ columns.T, atol=1e-13)
+
+
+def test_an_interrupt_inside_a_kernel_is_an_exception():
+    code = """
+import signal, numpy as np, wellposed as wp
+X = np.random.default_rng(0).normal(size=(60, 300))
+fit = lambda: wp.path(X, X[:, 0] > 0, wp.penalties.L1(), loss="logistic")
+fit(), signal.signal(signal.SIGALRM, signal.default_int_handler)
+for delay in np.linspace(1e-4, 3e-3, 60):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, delay)
+        while True:
+            fit()
+    except (KeyboardInterrupt, SystemError):
+        pass
+"""
+    assert subprocess.run([sys.executable, "-c", code], timeout=200).returncode == 0

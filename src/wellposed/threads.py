@@ -73,12 +73,15 @@ def count() -> int:
 
 
 def over_spans(function: Callable[[int, int], None], length: int, entries: float) -> None:
-    """Call `function(first, last)` on parts of `range(length)`: one for each thread that a pass
-    over so many entries can keep busy. No part's result may depend on where the cuts fall."""
+    """Call `function(first, last)` on spans of `range(length)`, in as many threads as a pass over
+    so many entries can keep busy. No result may depend on where the cuts fall."""
     parts = int(entries // _LEAST_SHARE)
     if parts < 2 or (parts := min(parts, count(), length)) < 2:
         return function(0, length)
-    run(function, pairwise(length * part // parts for part in range(parts + 1)))
+    # Small spans, taken as threads come free, make up for a core that is busy with something else.
+    pieces = min(8 * parts, int(entries // _LEAST_SHARE), length)
+    spans = iter(list(pairwise(length * piece // pieces for piece in range(pieces + 1))))
+    run(lambda: [function(*span) for span in spans], [()] * parts)
 
 
 def run(function: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> list[Result]:

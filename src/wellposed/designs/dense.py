@@ -100,8 +100,8 @@ class DenseView(View):
         return self.design.sketch(self.centre)[1] / self.scales
 
     def gather(self, columns: np.ndarray) -> np.ndarray:
-        data = self.design.array, self.rows, self.root_weights, columns, self.means, self.scales
-        return gather_columns(*data)
+        array = self.design.array
+        return gather_columns(array, self.rows, self.root_weights, columns, self.means, self.scales)
 
     def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         entries = gather_columns(

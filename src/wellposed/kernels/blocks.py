@@ -23,7 +23,13 @@ def by_storage(dense: Any, sparse: Any) -> Callable[..., Any]:
     @overload(generic, strict=False)
     def choose(X: Any, *arguments: Any) -> Any:
         kernel = dense if isinstance(X, types.Array) else sparse
-        return lambda X, *arguments: kernel(X, *arguments)
+
+        def call(X: Any, *arguments: Any) -> Any:
+            return kernel(X, *arguments)
+
+        # Cached code is linked by name and argument types, which other kernels share.
+        call.__qualname__ = f"call_{kernel.py_func.__qualname__}"
+        return call
 
     return generic
 

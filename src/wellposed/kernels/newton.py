@@ -236,8 +236,8 @@ def solve_smooth(
     l2s: np.ndarray,
     tol: float,
     max_iter: int,
-) -> Solved:
-    """Solve for each pair of penalties. `free` is scratch space, and bounds a Hessian's size."""
+) -> tuple[np.ndarray, ...]:
+    """The fields of `Solved`. `free` is scratch space, and bounds a Hessian's size."""
     m, count, terms, (outputs, n) = len(start), len(l1s), block.terms, samples.offsets.shape
     coefs, correlations = np.empty((count, m)), np.empty((count, m))
     residuals, losses, noises = np.empty((count, outputs * n)), np.empty(count), np.empty(count)
@@ -326,4 +326,4 @@ def solve_smooth(
         for c in range(outputs):
             for i in range(n):
                 residuals[t, c * n + i] = state.residuals[c, i]
-    return Solved(coefs, correlations, residuals, state.scores, losses, noises)
+    return coefs, correlations, residuals, state.scores, losses, noises

@@ -160,8 +160,8 @@ def certify(
     l2s: np.ndarray,
     null_loss: float,
     tol: float,
-) -> Certificates:
-    """One certificate for each row of `coefs`."""
+) -> tuple[np.ndarray, ...]:
+    """The fields of `Certificates`, with one entry for each row of `coefs`."""
     count, order = len(coefs), losses.order
     objectives, gaps, noises = np.empty(count), np.empty(count), np.empty(count)
     polished = np.empty(count, np.bool_)
@@ -191,4 +191,4 @@ def certify(
             )
         gaps[t] = (gap + losses.mismatches[t]) / unit if objectives[t] < np.inf else np.inf
         noises[t] = noise
-    return Certificates(objectives, gaps, polished, noises)
+    return objectives, gaps, polished, noises

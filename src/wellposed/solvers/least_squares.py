@@ -79,7 +79,7 @@ class LeastSquaresSet(WorkingSet):
     def _capacity(self) -> int:
         """Generous, since pages that are never touched cost nothing and copying does."""
         m, (n, p) = len(self.variables), self.problem.view.shape
-        return min(max(m * 3 // 2 + 200, min(n * 5 // 4, 8 * m)), p)
+        return min(max(m + min(m // 2, 1000) + 200, min(n * 5 // 4, 8 * m)), p)
 
     @abstractmethod
     def residuals(self, coefs: np.ndarray) -> np.ndarray:

@@ -91,9 +91,10 @@ class PathSolver:
 
     @property
     def _pace(self) -> _Pace:
-        # Each point of a batch also costs a pass over all columns, so a wide X stays bold.
-        m, p = len(self.working.variables), len(self.working.inside)
-        return _THRIFTY if m > max(_THRIFTY_FROM, p / 20) else _BOLD
+        # Each round also costs some work on every column, so a wide X with few rows stays bold.
+        m, p, n = len(self.working.variables), len(self.working.inside), self.problem.view.shape[0]
+        is_dear = m > p / 20 or (m * m * n > 3000 * p and isinstance(self.working, DenseSet))
+        return _THRIFTY if m > _THRIFTY_FROM and is_dear else _BOLD
 
     def _begin(self, start: Point, is_ridge: bool) -> None:
         problem, self.working = self.problem, _working_set(self.problem, is_ridge)

@@ -170,7 +170,8 @@ class Problem:
         l2s: np.ndarray,
     ) -> Certificates:
         """Certificates that hold if no variable outside `terms` is a violator."""
-        return certify(coefs, correlations, losses, terms, l1s, l2s, self.null.loss, self.tol)
+        fields = certify(coefs, correlations, losses, terms, l1s, l2s, self.null.loss, self.tol)
+        return Certificates(*fields)
 
     def scores(self, points: list[Point], rows: np.ndarray) -> np.ndarray:
         """By point, output and row of the design."""

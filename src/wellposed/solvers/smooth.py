@@ -9,7 +9,7 @@ from wellposed.designs.sparse import SparseView, kernel_columns
 from wellposed.kernels.face import Face, empty_face
 from wellposed.kernels.newton import Samples, Solved, solve_smooth
 from wellposed.kernels.newton_steps import Block
-from wellposed.kernels.optimality import Losses, Terms, certify, penalty_parts
+from wellposed.kernels.optimality import Certificates, Losses, Terms, certify, penalty_parts
 from wellposed.losses import Hinge
 from wellposed.solvers.points import Point, stack
 from wellposed.solvers.problem import Null, Problem
@@ -77,11 +77,13 @@ class _Newton:
             solved = Solved(*map(np.concatenate, zip(*(each for each, _ in parts))))
             mismatches = np.array([mismatch for _, mismatch in parts])
         else:
-            solved = solve_smooth(self.block, self.samples, face, start, l1s, l2s, tol, max_iter)
+            solved = Solved(
+                *solve_smooth(self.block, self.samples, face, start, l1s, l2s, tol, max_iter)
+            )
             mismatches = np.zeros(len(l1s))
         losses = Losses(solved.losses, mismatches, solved.noises, 1)
-        certificates = certify(
-            solved.coefs, solved.correlations, losses, self.block.terms, l1s, l2s, null_loss, tol
+        certificates = Certificates(
+            *certify(*solved[:2], losses, self.block.terms, l1s, l2s, null_loss, tol)
         )
         if len(start) > _LARGEST_HESSIAN and not l1s.any():
             certificates.polished[:] = certificates.gaps <= tol
@@ -101,7 +103,9 @@ class _Newton:
         accuracy, penalties = 1e-2, (np.array([l1]), np.array([l2]))
         for _ in range(min(max_iter, 200)):
             smoothed = samples._replace(targets=samples.targets._replace(parameter=stiffness))
-            solved = solve_smooth(self.block, smoothed, face, start, *penalties, accuracy, max_iter)
+            solved = Solved(
+                *solve_smooth(self.block, smoothed, face, start, *penalties, accuracy, max_iter)
+            )
             start, short = solved.coefs[0], 1 - signs * solved.scores[0]
             multipliers[:] = signs * solved.residuals[0] / roots
             solved.losses[0] = roots**2 @ np.maximum(short, 0)

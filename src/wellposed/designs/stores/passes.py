@@ -12,7 +12,7 @@ from wellposed.checks import NARROW
 from wellposed.kernels.dense import centred_products, column_moments
 from wellposed.kernels.tiles import centre_tile
 
-DEPTH, _TILE = 1024, 2**16  # rows in one single-precision sum; entries that stay in the cache
+DEPTH, _TILE = 1024, 2**18  # rows in one single-precision sum; entries that stay in the cache
 
 
 class Pass(NamedTuple):

@@ -17,8 +17,6 @@ _ROUNDS = 20  # of reassigning tasks to clusters
 class Coupled(Structure):
     is_rotation_invariant = True
     penalty: TaskLaplacian
-    # Variables by orthogonal directions, with the Gram matrix of the variables' columns.
-    roots: Any = None
 
     def __init__(self, penalty: TaskLaplacian, n_features: int, tasks: int, outputs: int) -> None:
         super().__init__(penalty, n_features, tasks)

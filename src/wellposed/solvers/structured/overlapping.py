@@ -115,12 +115,13 @@ class Overlapping(Grouped):
     def improve(
         self, patch: Patch, fit: Fit, alpha: float, tol: float, spent: int, left: int
     ) -> tuple[State, int]:
-        count, self.patience = min(10 + spent // 4, 100, left), spent * (spent > 50)
-        state = self.iterate(patch, fit.state, alpha, count)
-        if count == left or newton_cost(self.groups, patch, state) > 3 * (count + spent):
+        self.patience = spent * (spent > 50)
+        state, count = super().improve(patch, fit, alpha, tol, spent, left)
+        if count == left or newton_cost(self.groups, patch, state) > 5 * (count + spent):
             return state, count
-        before = self.objective(patch, state, alpha)
-        polished = self.polish(patch, state, alpha)
-        if self.objective(patch, polished, alpha) <= before * (1 + 1e-13) and polished is not state:
-            self._run = None
-        return polished, count
+        for _ in range(3):  # which squares the error each time, if the groups are the right ones
+            before, state = state, self.polish(patch, state, alpha)
+            if np.abs(state.coef - before.coef).max() <= 1e-6 * np.abs(state.coef).max():
+                self._run = self._splitting = None
+                break
+        return state, count

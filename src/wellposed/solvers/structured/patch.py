@@ -72,6 +72,7 @@ class Patch:
     ) -> None:
         self.smooth, self.block, self.rows, self.free = smooth, block, rows, free
         self.norms = norms  # by variable
+        self.metric: Any = None  # kept for `splitting`
         self.is_dense = isinstance(block, np.ndarray)
 
     @cached_property

@@ -241,8 +241,7 @@ class Shared(Structured):
                 left, values, right = linalg.svd(view.gather(np.arange(p)), full_matrices=False)
                 self.basis, view = left, plain_view(right.T * values)
                 structure.columns = np.arange(len(values))
-                if isinstance(structure, Coupled):
-                    structure.roots = sparse.diags_array(values, format="csr")
+                structure.roots = sparse.diags_array(values, format="csr")
         self.driver = StructuredPath(view, smooth, free, structure, terms.tol, terms.max_iter)
 
     def point(self, solved: Solved) -> Point:

@@ -3,16 +3,20 @@
 The base class serves any penalty with a prox. Subclasses add working sets and Newton's method.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from itertools import islice
-from typing import NamedTuple, Self
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from wellposed.penalties import Norm, Penalty
 from wellposed.solvers.proximal import Iterate, proximal_gradient
 from wellposed.solvers.structured.patch import Patch, State, dense
+from wellposed.solvers.structured.splitting import Metric, douglas_rachford
+
+_LARGEST_METRIC = 3000
 
 
 class Fit(NamedTuple):
@@ -31,6 +35,7 @@ class Structure:
     has_working_sets = False
     is_rotation_invariant = False  # of features, which confines the solution to X's row space
     solver = "auto"
+    roots: Any = None  # as in `Metric`, for the penalized variables, where they are at hand
     step = 0.0  # of proximal gradient, passed on from each fit to the next
 
     def __init__(self, penalty: Penalty, n_features: int, tasks: int = 1) -> None:
@@ -192,6 +197,8 @@ class Structure:
         """Improve these coefficients until their gap is within `tol`, or `max_iter` is spent."""
         state, spent = patch.at(coef), 0
         self._run: Iterator[Iterate] | None = None
+        self._splitting: tuple[float, Iterator[np.ndarray]] | None = None  # with its ridge
+        self._least_gap, self._stalls, self._lowest = np.inf, 0, (np.inf, state)
         while True:
             fit = self.certify(patch, state, alpha, tol)
             if (fit.gap <= tol or spent >= max_iter) and (
@@ -215,11 +222,69 @@ class Structure:
         self, patch: Patch, fit: Fit, alpha: float, tol: float, spent: int, left: int
     ) -> tuple[State, int]:
         """A better state, and the iterations that it took."""
-        count = min(5 + spent // 4, 50, left)
-        return self.iterate(patch, fit.state, alpha, count), count
+        count = min(10 + spent // 8, 50, left)
+        if (
+            self.solver != "auto"
+            or not self.is_certified
+            or self._splitting_cost(patch) > 30 + spent
+        ):
+            return self.iterate(patch, fit.state, alpha, count), count
+        if fit.gap < self._least_gap:
+            self._least_gap, self._stalls = fit.gap, 0
+        if (stalls := self._stalls) > 5 + spent // 200:  # only gradient steps are sure to descend
+            self._stalls, self._run, self._splitting, self._least_gap = 0, None, None, np.inf
+            return self.iterate(patch, self._lowest[1], alpha, count), count
+        self._stalls, self._lowest = (
+            stalls + 1,
+            min(self._lowest, (fit.objective, fit.state), key=itemgetter(0)),
+        )
+        return self._split_steps(patch, fit, alpha, count), count
 
-    def iterate(self, patch: Patch, state: State, alpha: float, count: int) -> State:
-        """Go on with proximal gradient, from `state` if no run is under way."""
+    def _splitting_cost(self, patch: Patch) -> float:
+        """Of its decomposition, in iterations."""
+        (m, n), is_squared = patch.block.shape, patch.smooth.is_squared
+        if is_squared and (patch.metric or (self.roots is not None and not patch.free)):
+            return 0.0
+        if min(m, n) > _LARGEST_METRIC or (not patch.is_dense and m * n > 2**22):
+            return np.inf
+        work = (
+            min(m, n) * (0.08 * m * n + 0.3 * min(m, n) ** 2) / (1 + 7 * is_squared)
+        )  # it is kept
+        return work / (0.5 * patch.block.size * patch.smooth.outputs**0.5 + 5e4)
+
+    def _split_steps(self, patch: Patch, fit: Fit, alpha: float, count: int) -> State:
+        coef, curvatures = fit.state.coef, fit.state.curvatures
+        # The ridge that works best is the penalty's slope over the size of the coefficients.
+        size, slope = (np.linalg.norm(each[patch.free :]) for each in (coef, fit.pulls))
+        ridge = slope / size if size and slope else np.mean(patch.norms**2) or 1.0
+        ridge = max(float(ridge), 1e-12 * patch.norms @ patch.norms)
+        if self._splitting is None or not 0.2 < ridge / self._splitting[0] < 5:
+            if curvatures is None and self.roots is not None and not patch.free:
+                patch.metric = patch.metric or Metric.of_roots(self.roots)
+            elif curvatures is None:
+                patch.metric = patch.metric or Metric.of_block(dense(patch.block))
+            else:
+                bends = curvatures.max(axis=0)
+                patch.metric = Metric.of_block(
+                    dense(patch.block) * np.sqrt(bends + 0.05 * bends.mean())
+                )
+
+            def pull(coef: np.ndarray) -> np.ndarray:
+                return patch.adjoint(patch.smooth.residual(patch.forward(coef)))
+
+            self._splitting = (
+                ridge,
+                douglas_rachford(pull, self._proxer(patch, alpha), patch.metric, coef, ridge),
+            )
+        with np.errstate(all="ignore"):  # away from where it was made, the metric can fail
+            state = patch.at(next(islice(self._splitting[1], count - 1, None)))
+        if not state.loss <= 10 * max(patch.smooth.null_loss, self._lowest[0]):
+            self._stalls = 10**9
+            return self._lowest[1]
+        return state
+
+    def _proxer(self, patch: Patch, alpha: float) -> Callable[[np.ndarray, float], np.ndarray]:
+        """The prox of all variables. It may overwrite its argument."""
         free = patch.free
 
         def prox(coef: np.ndarray, step: float) -> np.ndarray:
@@ -228,9 +293,13 @@ class Structure:
             coef[free:] = self.prox(coef[free:], step * alpha)
             return coef
 
+        return prox
+
+    def iterate(self, patch: Patch, state: State, alpha: float, count: int) -> State:
+        """Go on with proximal gradient, from `state` if no run is under way."""
         if self._run is None:
             step = self.step or 1 / (patch.norms.max() ** 2 or 1.0)
-            maps = patch.forward, patch.adjoint, patch.smooth.residual, prox
+            maps = patch.forward, patch.adjoint, patch.smooth.residual, self._proxer(patch, alpha)
             self._run = proximal_gradient(*maps, state.coef, step, accelerate=self.solver != "ista")
         coef, self.step = next(islice(self._run, count - 1, None))
         if not np.isfinite(coef).all():

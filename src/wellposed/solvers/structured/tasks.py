@@ -69,7 +69,9 @@ class OwnRows(Structured):
                 if isinstance(structure, Coupled):
                     short, owners, _ = _orthogonal_rows(rows, own, count, roots)
                     orthogonal = _side_by_side(sparse.csr_array(short), owners, count)
-            if isinstance(structure, Coupled):
+            if isinstance(structure, Coupled) or (
+                smooth.is_squared and not structure.has_working_sets
+            ):
                 structure.roots = orthogonal.T
         self.has_intercepts = free.shape[0] > 0
         free = sparse.vstack([free, matrix[:, terms.free].T], "csr")
