@@ -5,6 +5,7 @@ theme:
   highlightjs: false  # which would load from another host
 validation:
   anchors: warn
+exclude_docs: "*.py*"
 nav:
   - index.md
   - Start:
@@ -38,7 +39,9 @@ plugins:
         python:
           paths: [src]
           options:
-            docstring_style: null  # docstrings group their parameters, so they are shown as written
+            docstring_style: null
+            extensions: [docs/docstrings.py]
+            filters: ["!^_"]
             show_source: false
             show_root_heading: true
             show_submodules: false

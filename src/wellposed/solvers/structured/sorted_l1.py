@@ -48,7 +48,7 @@ class Sorted(Structure):
         )
         if clusters > _LARGEST_SYSTEM or size * n > _LARGEST_ROOT or cost > 20 + spent:
             return super().improve(patch, fit, alpha, tol, spent, left)
-        count, self._run = min(max(int(cost), 3), left), None
+        count, self._run = min(max(int(cost / 2), 3), left), None
         state = self.iterate(patch, fit.state, alpha, count)
         self._run = None
         return (state if count == left else self._polish(patch, state, alpha)), count
