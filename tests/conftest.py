@@ -3,6 +3,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_each():
+    """Tests run side by side. Those of threads ask for more."""
+    import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be limited)
+
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

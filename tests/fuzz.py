@@ -8,6 +8,7 @@ import random_problems
 import sparse_problems
 import test_multitask
 import test_structured
+from cvxpy import SolverError
 
 CHECKS = {
     random_problems.check: 6000,
@@ -29,6 +30,8 @@ if __name__ == "__main__":
             faulthandler.dump_traceback_later(300, exit=True)  # a hang
             try:
                 check(seed)
+            except SolverError:
+                print(f"{check.__name__} {seed}: the oracle gave up")
             except Exception as error:
                 failures += 1
                 print(f"{check.__name__} {seed}: {type(error).__name__} {str(error)[:150]!r}")

@@ -101,6 +101,10 @@ def check_dantzig(seed):
         1.0 * np.r_[limits + at_zero, limits - at_zero],
         options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-9},
     )
+    if not whole.success:
+        import cvxpy as cp
+
+        raise cp.SolverError(whole.message)
     assert plain.costs @ abs(z) / unit <= whole.fun + 1e-5 * max(whole.fun, 1)
 
 

@@ -339,7 +339,7 @@ with compiler.announcing_compilation(lambda: print("compiling")):
     optimality.shrink(3.0, 1.0, 1.0, 0.0, 9.0)
 """
     assert [python(code, cwd=tmp_path, env=environment) for _ in range(2)] == ["compiling\n", ""]
-    with (package / "kernels" / "blas.py").open("a") as other_kernel:
+    with (package / "kernels" / "compiler.py").open("a") as other_kernel:
         other_kernel.write("# edited\n")
     assert python(code, cwd=tmp_path, env=environment) == "compiling\n"
 

@@ -48,6 +48,7 @@ FOR_MANY_FITS = {
     "groups": {"alpha": 0.02},
     "slope": {"alpha": 0.02},
     "tasks": {"alpha": 0.02},
+    "task classes": {"tol": 1e-12},
     "fused": {"alpha": 0.02},
     "lad": {"alpha": 0.02},
     "dantzig": {"alpha": 0.02},

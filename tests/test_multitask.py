@@ -21,7 +21,7 @@ def shared(rng):
     return X, X[:, :2] @ rng.normal(size=(2, 3)) + rng.normal(size=(40, 3)) + [0, 10, -5]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 1170, 1279])
 def test_own_rows_against_cvxpy(seed):
     case = random_case(seed, own_rows=True)
     is_classes = case.loss in ("logistic", "squared_hinge")

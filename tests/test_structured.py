@@ -25,7 +25,7 @@ def base(rng):
     return X, X[:, :3] @ [2, -1.5, 1] + 3 + 0.5 * rng.normal(size=60)
 
 
-@pytest.mark.parametrize("seed", [*range(60), 201])
+@pytest.mark.parametrize("seed", [*range(60), 201, 2075])
 def test_random_problems_against_cvxpy(seed):
     case = random_case(seed)
     path = wp.path(
@@ -178,7 +178,9 @@ def test_penalty_without_a_conjugate_is_called_a_heuristic(base):
 )
 def test_degrees_of_freedom_are_the_divergence(base, penalty):
     (X, y), alpha = (base[0][:25], base[1][:25]), 0.1
-    model = wp.Regressor(penalty, alpha="aic", alphas=[alpha], noise_variance=1.0).fit(X, y)
+    model = wp.Regressor(penalty, alpha="aic", alphas=[alpha], noise_variance=1.0, tol=1e-12).fit(
+        X, y
+    )
     found = (model.curve_.errors[0] - np.sum((y - model.predict(X)) ** 2)) / 2
     nudged = [wp.solve(X, y + 1e-4 * row, penalty, alpha, tol=1e-12) for row in np.eye(25)]
     slopes = np.array([x @ fit.coef + fit.intercept for x, fit in zip(X, nudged)]) - model.predict(

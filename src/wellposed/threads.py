@@ -46,7 +46,7 @@ class SharedContext:
 
 @cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401, since only libraries that are loaded can be found
+    import scipy.linalg  # noqa: F401 (only a library that is loaded can be found)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -104,7 +104,7 @@ def test_numpy_files(tmp_path, write):
     table = read_table(tmp_path / "a.npy", target="kind", samples=write("kind\nx\ny\nx\n"))
     assert_read(table, features=["x1", "x2"])
     np.save(tmp_path / "a.npy", X.astype(object))
-    with pytest.raises(ValueError, match="pickle"):
+    with pytest.raises(ValueError, match="Python objects"):
         read_table(tmp_path / "a.npy")
 
 

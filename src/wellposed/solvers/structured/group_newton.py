@@ -68,6 +68,8 @@ def newton_cost(groups: Groups, patch: Patch, state: State) -> float:
 
 def _solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """A singular direction gets a long but finite step, which the line search then cuts short."""
+    if not matrix.size:
+        return right
     diagonal = matrix.diagonal().copy()
     for damping in (1e-13, 1e-10, 1e-6, 1.0):
         np.fill_diagonal(matrix, diagonal * (1 + damping) + damping**2 * diagonal.max())

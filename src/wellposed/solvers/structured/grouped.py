@@ -20,7 +20,7 @@ from wellposed.solvers.structured.group_newton import (
     solve_separable,
 )
 from wellposed.solvers.structured.patch import Patch, State
-from wellposed.solvers.structured.structure import Structure
+from wellposed.solvers.structured.structure import Fit, Structure
 
 _LARGEST_TRACE = 3e9  # multiplications, for exact degrees of freedom
 
@@ -66,6 +66,20 @@ class Grouped(Structure):
         left = shrink_groups(self.groups, pulls, alpha, shares, 1000)[0]
         conjugate = np.vdot(left, left) / (2 * alpha * self.l2_ratio)
         return alpha * value + conjugate - np.vdot(pulls, state.coef[patch.free :]), alpha
+
+    def solve(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int) -> Fit:
+        """The gap is the square of an error in a group's direction, so that is checked as well."""
+        fit = super().solve(patch, coef, alpha, tol, max_iter)
+        face = face_of(self.groups, self.l2_ratio, patch, fit.state, alpha)
+        errors = np.abs(fit.pulls.ravel()[face.entries] - face.slopes)
+        limits = 30 * tol * patch.smooth.length * patch.norms[face.entries // patch.smooth.outputs]
+        if fit.gap > tol or (errors <= limits).all():
+            return fit
+        state = self.improve(patch, fit._replace(gap=tol), alpha, tol, 0, max_iter)[0]
+        finer = self.certify(
+            patch, self.settle(patch, state)[0] if patch.free else state, alpha, tol
+        )
+        return finer if finer.gap <= tol else fit
 
     def polish(self, patch: Patch, state: State, alpha: float) -> State:
         """Newton's step on the nonzero entries. Those that it takes through zero stay there."""

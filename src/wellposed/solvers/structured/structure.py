@@ -264,7 +264,10 @@ class Structure:
             elif curvatures is None:
                 patch.metric = patch.metric or Metric.of_block(dense(patch.block))
             else:
-                bends = curvatures.max(axis=0)
+                is_coupled = patch.smooth.is_coupled  # then the curvatures are probabilities
+                bends = (2 * curvatures * (1 - curvatures) if is_coupled else curvatures).max(
+                    axis=0
+                )
                 patch.metric = Metric.of_block(
                     dense(patch.block) * np.sqrt(bends + 0.05 * bends.mean())
                 )

@@ -56,7 +56,9 @@ class OwnRows(Structured):
             rows = view.gather(np.arange(p)).T
             self.means = averages @ rows
             rows = rows - roots[:, None] * self.means[own]
-            rows[:, np.abs(rows).max(axis=0) <= 1e-13 * view.norms] = 0.0  # constant in each task
+            # A column that is constant in a task leaves rounding errors, which must not be fitted.
+            spreads = (averages != 0) @ rows**2
+            rows *= (spreads > 1e-26 * shares[:, None] * self.means**2)[own] | (not view.centre)
             if isinstance(loss, Squared):
                 self.base += (shifts := averages @ smooth.target[0])
                 target = smooth.target[0] - roots * shifts[own]

@@ -24,7 +24,7 @@ _SAMPLE_NAMES = ("samples", "sample_names", "sample", "obs_names")
 
 
 def read_npy(path: Path) -> Grid:
-    return _numbered(_stored_or_loaded(np.lib.format.open_memmap(path, "r")))
+    return _numbered(_stored_or_loaded(np.lib.format.open_memmap(path, "r")))  # never unpickles
 
 
 def _stored_or_loaded(array: Any) -> Any:
