@@ -34,17 +34,16 @@ def figures(script, options):
 
 
 def table(found):
-    lines, last = (
-        ["| Case | Ours | Peer | Ratio | Accuracy: ours; the peer's |", "|---" * 5 + "|"],
-        None,
-    )
+    lines = ["| Case | Ours | Peer | Ratio | Accuracy: ours; the peer's |", "|---" * 5 + "|"]
+    last = None
     for row in (each for each in found if "case" in each):
         ratio, over = row["theirs"] / row["ours"], "> " * row["is_cut_off"]
         shown = over + (f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}")
+        if ratio < 0.95:
+            shown = "unknown" if over else f"**{shown}**"
         cells = [
             row["case"] * (row["case"] != last), spelled(row["ours"]),
-            f"{row['peer']}, {over}{spelled(row['theirs'])}",
-            f"**{shown}**" if ratio < 0.95 and not over else shown, row["accuracy"],
+            f"{row['peer']}, {over}{spelled(row['theirs'])}", shown, row["accuracy"],
         ]  # fmt: skip
         lines, last = [*lines, f"| {' | '.join(cells)} |"], row["case"]
     notes = [f"- {each['note']}" for each in found if "note" in each]

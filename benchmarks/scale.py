@@ -1,7 +1,7 @@
 """Past one core: threads, a file larger than memory, a cluster, and a GPU.
 
-`disk` writes a 10 GB file in `--folder`, and needs Linux. `device` runs only when it is named:
-`python benchmarks/scale.py --only device --device cuda`.
+`disk` and `genotypes` write a 10 GB file in `--folder`, and need Linux. `device` runs only when it
+is named: `python benchmarks/scale.py --only device --device cuda`.
 """
 
 import multiprocessing
@@ -95,7 +95,7 @@ def evict(file):
         os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def path_on_disk(file, y, is_cold):
+def path_on_disk(file, y, depth, is_cold):
     """With `is_cold`, each pass finds the file on disk, as if memory could not cache it."""
     resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2)
     design, evicting = as_design(np.load(file, mmap_mode="r")), []
@@ -112,7 +112,7 @@ def path_on_disk(file, y, is_cold):
     if is_cold:
         design.store._run, design.store._take = cold(design.store._run), cold(design.store._take)
     start = time.perf_counter()
-    path = wp.path(design, y, LASSO, alpha_min_ratio=0.1)
+    path = wp.path(design, y, LASSO, alpha_min_ratio=1 / depth)
     seconds = time.perf_counter() - start - sum(evicting)
     peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     return seconds, design.store.passes, peak / 1e6, path.gaps.max(), path.coefs[[-1]].nnz
@@ -126,26 +126,33 @@ def read_once(file):
     return time.perf_counter() - start
 
 
+def large_file(shape, dtype, depth, folder):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        file = Path(scratch, "X.npy")
+        y = wide(*shape, dtype, np.lib.format.open_memmap(file, "w+", dtype, shape))[1]
+        for is_cold in (False, True):
+            if is_cold:
+                evict(file)
+            read = read_once(file)
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                seconds, passes, peak, gap, size = pool.submit(
+                    path_on_disk, file, y, depth, is_cold
+                ).result()
+            note(
+                f"{shape[0]:,} x {shape[1]:,} {np.dtype(dtype)}, to 1/{depth}, "
+                f"{'from disk' if is_cold else 'cached'}: "
+                f"{seconds:.0f} s, {passes} passes, "
+                f"{seconds / (passes * read):.1f}x their reading time "
+                f"({read:.1f} s each), peak {peak:.2f} GB, {size} features, gap {gap:.0e}",
+            )
+
+
 def disk(options):
-    for dtype, shape in ((np.float32, (5000, 500_000)), (np.int8, (10_000, 1_000_000))):
-        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            file = Path(folder, "X.npy")
-            y = wide(*shape, dtype, np.lib.format.open_memmap(file, "w+", dtype, shape))[1]
-            for is_cold in (False, True):
-                if is_cold:
-                    evict(file)
-                read = read_once(file)
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    seconds, passes, peak, gap, size = pool.submit(
-                        path_on_disk, file, y, is_cold
-                    ).result()
-                note(
-                    f"{shape[0]:,} x {shape[1]:,} {np.dtype(dtype)}, "
-                    f"{'from disk' if is_cold else 'cached'}: "
-                    f"{seconds:.0f} s, {passes} passes, "
-                    f"{seconds / (passes * read):.1f}x their reading time "
-                    f"({read:.1f} s each), peak {peak:.2f} GB, {size} features, gap {gap:.0e}",
-                )
+    large_file((5000, 500_000), np.float32, 10, options.folder)
+
+
+def genotypes(options):
+    large_file((10_000, 1_000_000), np.int8, 8, options.folder)
 
 
 def cluster(options):
@@ -217,8 +224,8 @@ def device(options):
 
 
 if __name__ == "__main__":
-    parser = case_parser(__doc__, threads, study, disk, cluster, device)
-    parser.set_defaults(only=[threads, study, disk, cluster])
+    parser = case_parser(__doc__, threads, study, disk, genotypes, cluster, device)
+    parser.set_defaults(only=[threads, study, disk, genotypes, cluster])
     parser.add_argument("--folder", help="for the large file (the temporary folder)")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--shrink", type=int, default=1, help="divides the device's cases")

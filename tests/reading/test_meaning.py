@@ -59,6 +59,7 @@ def test_a_sheet_is_matched_by_name(write, text):
     [
         (GENES, "id,y\n1,a\n2,b\n", "(?s)sheet has '1', '2'.*table has .*'01'"),
         (GENES, "y\na\nb\na\n", "needs a column of sample names"),
+        (GENES, "y,age\n01,50\n02,60\n03,70\n", "'y', is the sheet's column of sample names"),
         (GENES, "id,y\n01,a\n01,b\n", "'01' more than once"),
         ("id,1,2\n1,5,6\n2,7,8\n", "id,y\n1,a\n2,b\n", "both the table's rows and its columns"),
     ],

@@ -46,9 +46,8 @@ class Adjusted(View):
 
     def transform_target(self, y: np.ndarray) -> tuple[np.ndarray, float]:
         target, mean = self.plain.transform_target(y)
-        adjusted = project_out(
-            self._basis, project_out(self._basis, target)
-        )  # twice, in case little is left
+        # Twice, in case little is left.
+        adjusted = project_out(self._basis, project_out(self._basis, target))
         explained = np.linalg.norm(adjusted) <= 1e-10 * np.linalg.norm(target)
         return adjusted * (not explained), mean
 

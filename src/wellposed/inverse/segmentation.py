@@ -114,9 +114,8 @@ def _on_line(
         loss = _loss(y, masses, u, True)
     else:
         loss = fill_means(y, masses, starts, u := np.empty(y.shape))
-    jumps = starts[1:][
-        (u[:, starts[1:]] != u[:, starts[:-1]]).any(axis=0)
-    ]  # a tie may cut for nothing
+    # A tie may cut for nothing.
+    jumps = starts[1:][(u[:, starts[1:]] != u[:, starts[:-1]]).any(axis=0)]
     if data.weights is not None:
         jumps, u = np.flatnonzero(data.weights)[jumps], data.spread(u)
     labels = _labels(np.append(0, jumps), u.shape[1])

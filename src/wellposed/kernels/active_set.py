@@ -8,9 +8,7 @@ join it, and the objective falls at every step.
 import numpy as np
 
 from wellposed.kernels.blas import add_multiple, dot
-from wellposed.kernels.cholesky import (
-    solve_factored,
-)
+from wellposed.kernels.cholesky import solve_factored
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.face import STALENESS, Face, absorb_l2, extend_factor, remove_member, resume
 from wellposed.kernels.optimality import EPSILON, Terms, face, rounding_noise, violation

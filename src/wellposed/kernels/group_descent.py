@@ -141,9 +141,8 @@ def _extrapolate(
             steps[k, t] = moves[k, t] * factors[k] / unit
             rise -= first_pulls[k, t] * moves[k, t]
     lowered, ones = np.zeros((outputs, n), change.dtype), np.ones((1, n), change.dtype)
-    push(
-        X, rows, np.int64(0), len(coef), steps, ones, shares[:0], lowered
-    )  # minus the scores' change
+    # `lowered` becomes minus the scores' change.
+    push(X, rows, np.int64(0), len(coef), steps, ones, shares[:0], lowered)
     moved = change.copy()
     for i in range(n):
         mean = 0.0

@@ -13,12 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from wellposed import checks
 from wellposed.designs import as_design
 from wellposed.designs.adjusted import Adjusted
-from wellposed.estimators.base import (
-    random_generator,
-    read_classes,
-    read_groups,
-    read_numbers,
-)
+from wellposed.estimators.base import random_generator, read_classes, read_groups, read_numbers
 from wellposed.estimators.covariates import describe, encode
 from wellposed.estimators.preprocessing import preprocess
 from wellposed.estimators.table_model import Completing

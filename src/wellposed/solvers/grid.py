@@ -22,9 +22,8 @@ def alpha_max(problem: Problem, l1_ratio: float, n_points: int = 1) -> float:
         alpha = _beside_free_columns(problem, ratio, 1 - l1_ratio)
     else:
         alpha = _strongest_pull(problem, n_points) / ratio
-    return alpha * (
-        1 + (1e-12 if problem.is_least_squares else 1e-9)
-    )  # rounding must not let a coefficient in
+    # Rounding must not let a coefficient in.
+    return alpha * (1 + (1e-12 if problem.is_least_squares else 1e-9))
 
 
 def _strongest_pull(problem: Problem, n_points: int) -> float:

@@ -194,7 +194,6 @@ class PathSolver:
         coefs[:, variables] = attempt.coefs
         correlations = problem.matrix.correlate(attempt.residuals[0])[None]
         overall = problem.certify(problem.terms, coefs, correlations, attempt.losses, l1, l2)
-        overall.gaps[0] = max(
-            overall.gaps[0], attempt.certificates.gaps[0]
-        )  # that has the intercepts
+        # Only the attempt's own gap covers the intercepts.
+        overall.gaps[0] = max(overall.gaps[0], attempt.certificates.gaps[0])
         return points_of(variables, attempt.coefs, attempt.intercepts, overall)[0]

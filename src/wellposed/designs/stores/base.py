@@ -48,10 +48,8 @@ class Store(ABC):
         if not np.isin(columns, held).all():
             wanted = np.unique(columns)
             if is_kept := 2 * len(wanted) >= len(held):
-                self._held, values = (
-                    (held[:0], values[:, :0].copy()),
-                    values[:, :0].copy(),
-                )  # frees them
+                values = values[:, :0].copy()  # the old ones go before the new ones come
+                self._held = held[:0], values
             held, values = wanted, passes.readable(self._take(wanted))
             if is_kept:
                 self._held = held, values

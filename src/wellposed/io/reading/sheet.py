@@ -28,6 +28,12 @@ def join_by_name(
         for j, names in places.items()
     ):
         keys.append(0)  # the samples really are called 1, 2, 3
+    if target is not None and (own := positions(target, sheet.header)):
+        tabled = {name for names in places.values() for name in names}
+        if len({*sheet.text(own[0])} & tabled) > len(sheet.text(0)) / 2 and not any(
+            {*sheet.text(j)} & tabled for j in keys if j != own[0]
+        ):
+            raise ValueError(f"The target, {target!r}, is the sheet's column of sample names.")
     place, key = _best_match(places, {j: sheet.text(j) for j in keys})
     sheet_names = sheet.text(key)
     if place is not None:

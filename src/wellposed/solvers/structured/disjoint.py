@@ -9,13 +9,8 @@ from scipy import sparse
 from wellposed.designs.sparse import kernel_columns
 from wellposed.kernels.group_descent import Runs, descend_groups
 from wellposed.kernels.group_model import Model, narrowed
-from wellposed.kernels.groups import (
-    entry_levels,
-    shrink_groups,
-)
-from wellposed.solvers.structured.group_newton import (
-    newton_cost,
-)
+from wellposed.kernels.groups import entry_levels, shrink_groups
+from wellposed.solvers.structured.group_newton import newton_cost
 from wellposed.solvers.structured.grouped import Grouped
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit

@@ -5,11 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wellposed.kernels.groups import (
-    Groups,
-    group_norm,
-    shrink_groups,
-)
+from wellposed.kernels.groups import Groups, group_norm, shrink_groups
 from wellposed.penalties import Penalty
 from wellposed.penalties.grouping import Membership
 from wellposed.penalties.groups import Layout

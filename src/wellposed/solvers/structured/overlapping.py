@@ -5,18 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from wellposed.kernels.groups import (
-    group_norm,
-    is_nested,
-    level_beyond,
-    shrink_groups,
-    split_pulls,
-)
+from wellposed.kernels.groups import group_norm, is_nested, level_beyond, shrink_groups, split_pulls
 from wellposed.penalties import Penalty
 from wellposed.penalties.groups import Layout
-from wellposed.solvers.structured.group_newton import (
-    newton_cost,
-)
+from wellposed.solvers.structured.group_newton import newton_cost
 from wellposed.solvers.structured.grouped import Grouped
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit
@@ -51,10 +43,7 @@ class Overlapping(Grouped):
     def _gap(
         self, patch: Patch, state: State, pulls: np.ndarray, alpha: float, value: float
     ) -> tuple[float, float]:
-        coef, step = (
-            state.coef[patch.free :],
-            (self.step or 1 / (patch.norms.max(initial=0.0) ** 2 or 1.0)) / 100,
-        )
+        coef, step = state.coef[patch.free :], self.next_step(patch) / 100
         own = pulls - alpha * self.l2_ratio * coef
         self._shrink(coef + step * own, step * alpha, 50)
         if self.patience and not self.is_tree:
@@ -122,6 +111,6 @@ class Overlapping(Grouped):
         for _ in range(3):  # which squares the error each time, if the groups are the right ones
             before, state = state, self.polish(patch, state, alpha)
             if np.abs(state.coef - before.coef).max() <= 1e-6 * np.abs(state.coef).max():
-                self._run = self._splitting = None
+                self.descent.forget()
                 break
         return state, count

@@ -170,9 +170,8 @@ class Structured(ABC):
     view: View
     terms: Terms
     driver: StructuredPath
-    base: (
-        np.ndarray
-    )  # intercepts, which the driver's first free columns correct if `has_intercepts`
+    # Intercepts, which the driver's first free columns correct if `has_intercepts`.
+    base: np.ndarray
     has_intercepts: bool
 
     @abstractmethod
@@ -224,9 +223,8 @@ class Shared(Structured):
             )
             smooth = Smooth(loss, y, view.root_weights, offsets + self.base[:, None])
             if loss.is_likelihood and len(terms.free):
-                plain_fit(
-                    view, terms, terms.free
-                )  # raises if these columns alone separate the classes
+                # Raises if these columns alone separate the classes.
+                plain_fit(view, terms, terms.free)
         self.has_intercepts = view.centre and (
             isinstance(view, SparseView) or not smooth.is_squared
         )

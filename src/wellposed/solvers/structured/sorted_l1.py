@@ -48,9 +48,10 @@ class Sorted(Structure):
         )
         if clusters > _LARGEST_SYSTEM or size * n > _LARGEST_ROOT or cost > 20 + spent:
             return super().improve(patch, fit, alpha, tol, spent, left)
-        count, self._run = min(max(int(cost / 2), 3), left), None
-        state = self.iterate(patch, fit.state, alpha, count)
-        self._run = None
+        count = min(max(int(cost / 2), 3), left)
+        self.descent.forget()
+        state = self.descent.gradient_steps(fit.state, count)
+        self.descent.forget()
         return (state if count == left else self._polish(patch, state, alpha)), count
 
     def _polish(self, patch: Patch, state: State, alpha: float) -> State:

@@ -3,20 +3,14 @@
 The base class serves any penalty with a prox. Subclasses add working sets and Newton's method.
 """
 
-from collections.abc import Callable, Iterator
 from copy import copy
-from itertools import islice
-from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from wellposed.penalties import Norm, Penalty
-from wellposed.solvers.proximal import Iterate, proximal_gradient
+from wellposed.solvers.structured.descent import Descent
 from wellposed.solvers.structured.patch import Patch, State, dense
-from wellposed.solvers.structured.splitting import Metric, douglas_rachford
-
-_LARGEST_METRIC = 3000
 
 
 class Fit(NamedTuple):
@@ -164,9 +158,8 @@ class Structure:
             norms = np.append(norms, np.abs(self.directions) @ patch.norms[free:])
         for _ in range(200):
             pulls = np.abs(columns @ state.residual.T)
-            if (
-                pulls <= max(patch.noise(state), 1e-13 * patch.smooth.length) * norms[:, None]
-            ).all():
+            noise = max(patch.noise(state), 1e-13 * patch.smooth.length)
+            if (pulls <= noise * norms[:, None]).all():
                 return state, True
             step, move = patch.newton_step(state, columns), np.zeros(state.coef.shape)
             move[:free] = step[:free]
@@ -196,14 +189,11 @@ class Structure:
     def solve(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int) -> Fit:
         """Improve these coefficients until their gap is within `tol`, or `max_iter` is spent."""
         state, spent = patch.at(coef), 0
-        self._run: Iterator[Iterate] | None = None
-        self._splitting: tuple[float, Iterator[np.ndarray]] | None = None  # with its ridge
-        self._least_gap, self._stalls, self._lowest = np.inf, 0, (np.inf, state)
+        self.descent = Descent(self, patch, alpha, state)
+        has_free = patch.free or self.directions is not None
         while True:
             fit = self.certify(patch, state, alpha, tol)
-            if (fit.gap <= tol or spent >= max_iter) and (
-                patch.free or self.directions is not None
-            ):
+            if has_free and (fit.gap <= tol or spent >= max_iter):
                 settled, is_settled = self.settle(patch, state)
                 if settled is not state:
                     fit = self.certify(patch, settled, alpha, tol)
@@ -213,98 +203,15 @@ class Structure:
             if self.solver == "auto":
                 state, work = self.improve(patch, fit, alpha, tol, spent, max_iter - spent)
             else:
-                state, work = Structure.improve(
-                    self, patch, fit, alpha, tol, spent, max_iter - spent
-                )
+                state, work = self.descent.improve(fit, spent, max_iter - spent)
             spent += work
 
     def improve(
         self, patch: Patch, fit: Fit, alpha: float, tol: float, spent: int, left: int
     ) -> tuple[State, int]:
         """A better state, and the iterations that it took."""
-        count = min(10 + spent // 8, 50, left)
-        if (
-            self.solver != "auto"
-            or not self.is_certified
-            or self._splitting_cost(patch) > 30 + spent
-        ):
-            return self.iterate(patch, fit.state, alpha, count), count
-        if fit.gap < self._least_gap:
-            self._least_gap, self._stalls = fit.gap, 0
-        if (stalls := self._stalls) > 5 + spent // 200:  # only gradient steps are sure to descend
-            self._stalls, self._run, self._splitting, self._least_gap = 0, None, None, np.inf
-            return self.iterate(patch, self._lowest[1], alpha, count), count
-        self._stalls, self._lowest = (
-            stalls + 1,
-            min(self._lowest, (fit.objective, fit.state), key=itemgetter(0)),
-        )
-        return self._split_steps(patch, fit, alpha, count), count
+        return self.descent.improve(fit, spent, left)
 
-    def _splitting_cost(self, patch: Patch) -> float:
-        """Of its decomposition, in iterations."""
-        (m, n), is_squared = patch.block.shape, patch.smooth.is_squared
-        if is_squared and (patch.metric or (self.roots is not None and not patch.free)):
-            return 0.0
-        if min(m, n) > _LARGEST_METRIC or (not patch.is_dense and m * n > 2**22):
-            return np.inf
-        work = (
-            min(m, n) * (0.08 * m * n + 0.3 * min(m, n) ** 2) / (1 + 7 * is_squared)
-        )  # it is kept
-        return work / (0.5 * patch.block.size * patch.smooth.outputs**0.5 + 5e4)
-
-    def _split_steps(self, patch: Patch, fit: Fit, alpha: float, count: int) -> State:
-        coef, curvatures = fit.state.coef, fit.state.curvatures
-        # The ridge that works best is the penalty's slope over the size of the coefficients.
-        size, slope = (np.linalg.norm(each[patch.free :]) for each in (coef, fit.pulls))
-        ridge = slope / size if size and slope else np.mean(patch.norms**2) or 1.0
-        ridge = max(float(ridge), 1e-12 * patch.norms @ patch.norms)
-        if self._splitting is None or not 0.2 < ridge / self._splitting[0] < 5:
-            if curvatures is None and self.roots is not None and not patch.free:
-                patch.metric = patch.metric or Metric.of_roots(self.roots)
-            elif curvatures is None:
-                patch.metric = patch.metric or Metric.of_block(dense(patch.block))
-            else:
-                is_coupled = patch.smooth.is_coupled  # then the curvatures are probabilities
-                bends = (2 * curvatures * (1 - curvatures) if is_coupled else curvatures).max(
-                    axis=0
-                )
-                patch.metric = Metric.of_block(
-                    dense(patch.block) * np.sqrt(bends + 0.05 * bends.mean())
-                )
-
-            def pull(coef: np.ndarray) -> np.ndarray:
-                return patch.adjoint(patch.smooth.residual(patch.forward(coef)))
-
-            self._splitting = (
-                ridge,
-                douglas_rachford(pull, self._proxer(patch, alpha), patch.metric, coef, ridge),
-            )
-        with np.errstate(all="ignore"):  # away from where it was made, the metric can fail
-            state = patch.at(next(islice(self._splitting[1], count - 1, None)))
-        if not state.loss <= 10 * max(patch.smooth.null_loss, self._lowest[0]):
-            self._stalls = 10**9
-            return self._lowest[1]
-        return state
-
-    def _proxer(self, patch: Patch, alpha: float) -> Callable[[np.ndarray, float], np.ndarray]:
-        """The prox of all variables. It may overwrite its argument."""
-        free = patch.free
-
-        def prox(coef: np.ndarray, step: float) -> np.ndarray:
-            if not free:
-                return self.prox(coef, step * alpha)
-            coef[free:] = self.prox(coef[free:], step * alpha)
-            return coef
-
-        return prox
-
-    def iterate(self, patch: Patch, state: State, alpha: float, count: int) -> State:
-        """Go on with proximal gradient, from `state` if no run is under way."""
-        if self._run is None:
-            step = self.step or 1 / (patch.norms.max() ** 2 or 1.0)
-            maps = patch.forward, patch.adjoint, patch.smooth.residual, self._proxer(patch, alpha)
-            self._run = proximal_gradient(*maps, state.coef, step, accelerate=self.solver != "ista")
-        coef, self.step = next(islice(self._run, count - 1, None))
-        if not np.isfinite(coef).all():
-            raise ValueError(f"the prox of {type(self.penalty).__name__} returned NaN or infinity")
-        return patch.at(coef)
+    def next_step(self, patch: Patch) -> float:
+        """Of proximal gradient, which shortens it as needed."""
+        return self.step or 1 / (patch.norms.max(initial=0.0) ** 2 or 1.0)

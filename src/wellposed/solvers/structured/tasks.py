@@ -123,9 +123,8 @@ def _orthogonal_rows(
     rows: np.ndarray, tasks: np.ndarray, count: int, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rotate each task's rows and targets so that at most p orthogonal rows are not zero."""
-    parts = [
-        (np.zeros((1, rows.shape[1])), np.zeros(1, np.int64), np.zeros(1))
-    ]  # never none at all
+    # A zero row, so that the stack is never empty.
+    parts = [(np.zeros((1, rows.shape[1])), np.zeros(1, np.int64), np.zeros(1))]
     for task, own in enumerate(rows_by_task(tasks, count)):
         if len(own):
             left, values, right = np.linalg.svd(rows[own], full_matrices=False)
