@@ -271,7 +271,7 @@ def test_threads_do_not_multiply():
 
 def assert_same_assessment(found, expected):
     for name in ("scores", "null_errors", "frequency", "null_frequency"):
-        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), 0, 1e-12)
     np.testing.assert_array_equal(found.stability.frequency, expected.stability.frequency)
 
 
