@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import array_api_strict as strict
 import dask.array
@@ -267,6 +268,15 @@ def test_threads_do_not_multiply():
 
     assert threads.count() == 3
     assert list(threads.in_turns(inside, [0, 1, 2], 3)) == [(1, {1})] * 3
+
+
+def test_a_blas_without_threads_does_not_limit_ours(monkeypatch):
+    libraries = [
+        SimpleNamespace(num_threads=4, threading_layer="pthreads"),
+        SimpleNamespace(num_threads=1, threading_layer="disabled"),
+    ]
+    monkeypatch.setattr(threads, "_blas", lambda: SimpleNamespace(lib_controllers=libraries))
+    assert threads.count() == 4
 
 
 def assert_same_assessment(found, expected):

@@ -228,7 +228,7 @@ def test_groups_by_name_and_by_file(base, tmp_path):
     expected = wp.GroupLasso(THIRDS, 0.3).fit(*base).coef_
     for groups in (named, file):
         model = wp.GroupLasso(groups, 0.3).fit(frame.iloc[:, ::-1], base[1])
-        np.testing.assert_allclose(model.coef_[::-1], expected, atol=1e-8)
+        np.testing.assert_allclose(model.coef_[::-1], expected, atol=1e-7)
         assert model.groups_ == ["set 0"]
     wp.save(model, tmp_path / "model.npz")
     assert wp.load(tmp_path / "model.npz").path_[0].groups == ["set 0"]

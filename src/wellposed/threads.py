@@ -68,8 +68,13 @@ def count() -> int:
     """The threads that a pass may use now."""
     if hasattr(_local, "is_worker"):
         return 1
-    libraries = _blas().lib_controllers
-    return min(each.num_threads for each in libraries) if libraries else os.cpu_count() or 1
+    # Some packages bring a BLAS built without threads, which says nothing of the user's wishes.
+    counts = [
+        each.num_threads
+        for each in _blas().lib_controllers
+        if getattr(each, "threading_layer", None) != "disabled"
+    ]
+    return min(counts, default=os.cpu_count() or 1)
 
 
 def over_spans(function: Callable[[int, int], None], length: int, entries: float) -> None:
