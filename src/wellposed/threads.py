@@ -77,7 +77,7 @@ def count() -> int:
     return min(counts, default=os.cpu_count() or 1)
 
 
-def over_spans(function: Callable[[int, int], None], length: int, entries: float) -> None:
+def over_spans(function: Callable[[int, int], Any], length: int, entries: float) -> None:
     """Call `function(first, last)` on spans of `range(length)`, in as many threads as a pass over
     so many entries can keep busy. No result may depend on where the cuts fall."""
     parts = int(entries // _LEAST_SHARE)
