@@ -2,13 +2,11 @@
 
 import runpy
 import tracemalloc
-import warnings
 from pathlib import Path
 
 import numpy as np
 from iterative_ensemble_smoother import ESMDA
-from threadpoolctl import threadpool_limits
-from timing import case_parser, compare, note
+from timing import compare, note, run_cases
 
 import wellposed as wp
 
@@ -86,10 +84,4 @@ def groundwater(quick):
 
 
 if __name__ == "__main__":
-    parser = case_parser(__doc__, update, groundwater)
-    parser.add_argument("--quick", action="store_true", help="toy sizes")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    with threadpool_limits(arguments.threads):
-        for case in arguments.only:
-            case(arguments.quick)
+    run_cases(__doc__, update, groundwater)

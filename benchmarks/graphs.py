@@ -2,7 +2,6 @@
 
 import os
 import tracemalloc
-import warnings
 from pathlib import Path
 
 import graphlearning as gl
@@ -11,8 +10,7 @@ from scipy import sparse
 from sklearn import datasets, preprocessing
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
-from threadpoolctl import threadpool_limits
-from timing import case_parser, compare, note
+from timing import compare, note, run_cases
 
 import wellposed as wp
 from wellposed.similarity import laplacian
@@ -112,10 +110,4 @@ def communities(quick):
 
 
 if __name__ == "__main__":
-    parser = case_parser(__doc__, accuracy, roll, blobs, communities)
-    parser.add_argument("--quick", action="store_true", help="toy sizes")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    with threadpool_limits(arguments.threads):
-        for case in arguments.only:
-            case(arguments.quick)
+    run_cases(__doc__, accuracy, roll, blobs, communities)

@@ -4,11 +4,8 @@ Every objective is computed here, from the signal that a library returns. On an 
 runs at the loosest tolerance that is at least as good as each peer's result.
 """
 
-import warnings
-
 import numpy as np
-from threadpoolctl import threadpool_limits
-from timing import best_time, case_parser, compare, note
+from timing import best_time, compare, note, run_cases
 
 import wellposed as wp
 
@@ -121,10 +118,4 @@ def potts_image(shrink):
 
 
 if __name__ == "__main__":
-    parser = case_parser(__doc__, image, line, potts_line, potts_image)
-    parser.add_argument("--quick", action="store_true", help="toy sizes")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    with threadpool_limits(arguments.threads):
-        for case in arguments.only:
-            case(10 if arguments.quick else 1)
+    run_cases(__doc__, image, line, potts_line, potts_image, full=1, quick=10)

@@ -4,7 +4,10 @@ import argparse
 import json
 import os
 import time
+import warnings
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 
 def _keep(**fields):
@@ -77,3 +80,14 @@ def case_parser(description, *cases):
     )
     parser.add_argument("--threads", type=int, default=1)
     return parser
+
+
+def run_cases(description, *cases, full=False, quick=True):
+    """Call the chosen functions with `full`, or with `quick` under `--quick`."""
+    parser = case_parser(description, *cases)
+    parser.add_argument("--quick", action="store_true", help="toy sizes")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with threadpool_limits(arguments.threads):
+        for case in arguments.only:
+            case(quick if arguments.quick else full)

@@ -154,3 +154,8 @@ def cvxpy_fit(
         return cost.value
 
     return best, objective
+
+
+def assert_same(first, second, tolerance=1e-6):
+    assert np.ptp(second) > 0
+    np.testing.assert_allclose(first, second, atol=tolerance * np.ptp(second))

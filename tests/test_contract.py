@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from oracles import assert_same
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectFromModel
@@ -86,11 +87,6 @@ def data(base, model):
 def scores(model, X, y, new=None, **options):
     fitted = clone(model).fit(X, y, **options)
     return getattr(fitted, "decision_function", fitted.predict)(X if new is None else new)
-
-
-def assert_same(first, second, tolerance=1e-6):
-    assert np.ptp(second) > 0
-    np.testing.assert_allclose(first, second, atol=tolerance * np.ptp(second))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import assert_same
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_digits, make_blobs, make_moons
@@ -37,11 +38,6 @@ def data(model, rng):
 def scores(model, X, y, new=None, **options):
     fitted = clone(model).fit(X, y, **options)
     return getattr(fitted, "predict_proba", fitted.predict)(X if new is None else new)
-
-
-def assert_same(first, second, tolerance=1e-6):
-    assert np.ptp(second) > 0
-    np.testing.assert_allclose(first, second, atol=tolerance * np.ptp(second))
 
 
 def few_labels(truth, count, rng):
