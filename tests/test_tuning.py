@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,6 +79,30 @@ def test_any_scorer(rng, scoring):
     np.testing.assert_allclose(
         -ours.curve_.errors, search.cv_results_["mean_test_score"], rtol=1e-7
     )
+
+
+def test_folds_in_threads_score_their_own_predictions(rng, monkeypatch):
+    def slow_scorer(model, X, y):
+        time.sleep(0.01)  # lets another fold in
+        return -np.mean((model.predict(X) - y) ** 2) / 2
+
+    monkeypatch.setattr("wellposed.tuning.cross_validation._WORTH_THREADS", 0)
+    monkeypatch.setattr("wellposed.threads.count", lambda: 2)
+    (X, y), alphas = sparse_truth(rng, 60, 20), [0.3, 0.1, 0.03]
+    scored = wp.Lasso(alphas=alphas, scoring=slow_scorer).fit(X, y)
+    plain = wp.Lasso(alphas=alphas).fit(X, y)
+    np.testing.assert_allclose(scored.curve_.errors, plain.curve_.errors)
+
+
+@pytest.mark.parametrize("kind", [wp.Lasso, wp.EarlyStopping, wp.SignatureRegressor])
+def test_given_folds_must_keep_groups_whole_and_fit_the_data(rng, kind):
+    (X, y), rows = sparse_truth(rng, 60, 20), np.arange(60)
+    model = kind(cv=list(KFold(3).split(X)))
+    model.fit(X, y, groups=rows // 2)
+    with pytest.raises(ValueError, match="cv splits a group"):
+        model.fit(X, y, groups=rows % 30)
+    with pytest.raises(ValueError, match="cv does not fit the 50 samples"):
+        model.fit(X[:50], y[:50])
 
 
 @pytest.mark.parametrize("rule", ["cv", "bic", "discrepancy"])

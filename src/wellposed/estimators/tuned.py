@@ -34,9 +34,10 @@ class Tuned(Estimator):
         self, X: Any, y: np.ndarray, weights: np.ndarray
     ) -> Callable[[np.ndarray, np.ndarray], float]:
         """A scikit-learn scorer sees a copy of this estimator that replays held-out scores."""
-        scorer, replay = check_scoring(self, self.scoring), copy(self)
+        scorer, template = check_scoring(self, self.scoring), copy(self)
 
         def score(scores: np.ndarray, rows: np.ndarray) -> float:
+            replay = copy(template)  # folds may be scored at the same time
             replay.__dict__.update(_scores=lambda *_: scores.T)
             options = {"sample_weight": weights[rows]} if np.ptp(weights[rows]) else {}
             return scorer(replay, X[rows], y[rows], **options)

@@ -70,12 +70,23 @@ class Sampling(NamedTuple):
         if hasattr(cv, "split"):
             classes, groups = (None if each is None else each[rows] for each in self[:2])
             cv = cv.split(np.empty((len(rows), 1)), classes, groups)
-        folds = [Fold(rows[train], rows[test]) for train, test in cv]
+        splits = list(cv)
+        try:
+            folds = [Fold(rows[train], rows[test]) for train, test in splits]
+        except IndexError as error:
+            raise ValueError(f"cv does not fit the {len(rows)} samples to split: {error}") from None
         if weights is not None:
             folds = [Fold(*(part[weights[part] > 0] for part in fold)) for fold in folds]
         folds = [fold for fold in folds if len(fold.test)]
         if not folds or not all(len(fold.train) for fold in folds):
             raise ValueError(
                 "cv must give at least one fold, with training and test samples in each"
+            )
+        if (groups := self.groups) is not None and any(
+            np.isin(groups[test], groups[train]).any() for train, test in folds
+        ):
+            raise ValueError(
+                "cv splits a group between training and test samples, which would leak; "
+                "give a number of folds, or a splitter such as GroupKFold"
             )
         return folds
