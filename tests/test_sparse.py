@@ -214,6 +214,26 @@ def test_covariates_are_free(rng, model):
     assert fitted.used_columns().tolist() == [7]
 
 
+@pytest.mark.parametrize("unpenalized", [[1], ["g1"], np.arange(4) == 1])
+@pytest.mark.parametrize("limits", [{"positive": True}, {"bounds": (0, [9, 9, 9, 9])}])
+def test_covariates_escape_bounds_and_join_the_unpenalized(rng, unpenalized, limits):
+    X, age = pd.DataFrame(rng.normal(size=(40, 4))).add_prefix("g"), rng.normal(size=40)
+    model = wp.TableModel(wp.Lasso(100, unpenalized=unpenalized, **limits))
+    model.fit(X, 2 * X["g1"] - 3 * age, covariates={"age": age})
+    np.testing.assert_allclose(model.estimator_.coef_, [0, 2, 0, 0, -3], atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_numbered_categories_match_whatever_their_type(rng, kind):
+    X, site = rng.normal(size=(30, 4)), np.arange(30) % 3
+    declared = {"site": pd.Categorical(site.astype(kind))}
+    model = wp.TableModel(wp.Lasso(100)).fit(X, 5.0 * site, covariates=declared)
+    with_gap = pd.Categorical([0, 2, None])  # which pandas hands over as floats
+    for new in (with_gap, [0, 2, np.nan]):
+        predicted = model.predict(X[:3], covariates={"site": new})
+        np.testing.assert_allclose(predicted, [0, 10, 5], atol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [

@@ -112,6 +112,15 @@ class Estimator(BaseEstimator):
             return self._whole_rows(X)
         return _loaded((sparse.csc_array(X) if sparse.issparse(X) else X)[:, columns])
 
+    def _numbered(self, columns: Any, setting: str) -> Any:
+        """A choice of training columns, with numbers in place of any names."""
+        if columns is None or np.asarray(columns).dtype.kind not in "UO":
+            return columns
+        if not hasattr(self, "feature_names_in_"):
+            raise ValueError(f"{setting} holds names, but X has no column names")
+        names = list(self.feature_names_in_)
+        return locate(np.atleast_1d(columns).astype(str), names, names)
+
     def _whole_rows(self, X: Any) -> Any:
         """A kernel or a graph needs X in memory."""
         needs_rows = getattr(self, "kernel", None) is not None or hasattr(self, "affinity")

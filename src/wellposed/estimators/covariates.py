@@ -37,10 +37,16 @@ def as_columns(table: Any) -> dict[str, np.ndarray]:
         missing = checks.missing_labels(values)
         declared = "categor" in str(getattr(column, "dtype", "")).lower()
         if declared or any(isinstance(value, str) for value in values[~missing]):
-            columns[str(name)] = np.where(missing, "", values).astype(str)
+            columns[str(name)] = _spelled(values, missing)
         else:
             columns[str(name)] = np.where(missing, np.nan, values).astype(float)
     return columns
+
+
+def _spelled(categories: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """As text, with 1.0 spelled like 1: a single gap turns a column of integers into floats."""
+    words = [f"{each:.15g}" if isinstance(each, float) else str(each) for each in categories]
+    return np.where(missing, "", np.array(words, dtype=str))
 
 
 def describe(table: Any) -> list[Covariate]:
@@ -70,7 +76,7 @@ def encode(table: Any, covariates: list[Covariate], n_samples: int) -> np.ndarra
             blocks.append(values[:, None])
             continue
         if values.dtype.kind == "f":  # category codes that arrive as plain numbers
-            values = np.array(["" if np.isnan(value) else f"{value:.15g}" for value in values])
+            values = _spelled(values, np.isnan(values))
         indicators = values[:, None] == np.array(covariate.levels, dtype=str)
         known = indicators.any(axis=1)
         if unknown := sorted(set(values[~known].tolist()) - {""}):

@@ -11,7 +11,6 @@ from sklearn.utils.metaestimators import available_if
 
 from wellposed import checks
 from wellposed.designs import View, as_design
-from wellposed.estimators.base import locate
 from wellposed.estimators.targets import Classes, Numbers, by_class
 from wellposed.estimators.tuned import Tuned, candidates
 from wellposed.losses import Loss, Multinomial, as_loss
@@ -118,7 +117,8 @@ class LinearModel(Tuned):
     def _family(self, task: Task, view: View, offset: Any, penalty: Any, relax: Any) -> Family:
         adaptive = checks.as_number(self.adaptive, "adaptive")
         relax = checks.as_number(relax, "relax", 0, 1)
-        options = task.loss, offset, self._unpenalized(), self._limits(), self.tol, self.max_iter
+        unpenalized = self._numbered(self.unpenalized, "unpenalized")
+        options = task.loss, offset, unpenalized, self._limits(), self.tol, self.max_iter
         pose, tasks = self._poser()
         if isinstance(penalty, L1L2) and not tasks:
             p, weights = view.shape[1], task.weights
@@ -134,14 +134,6 @@ class LinearModel(Tuned):
     def _poser(self) -> tuple[Poser, int]:
         """How a structured problem is posed, and the number of tasks that have their own rows."""
         return partial(Shared, n_points=100 if isinstance(self.alpha, str) else 1), 0
-
-    def _unpenalized(self) -> Any:
-        if self.unpenalized is None or np.asarray(self.unpenalized).dtype.kind not in "UO":
-            return self.unpenalized
-        if not hasattr(self, "feature_names_in_"):
-            raise ValueError("unpenalized holds names, but X has no column names")
-        names = list(self.feature_names_in_)
-        return locate(np.atleast_1d(self.unpenalized).astype(str), names, names)
 
     def _scores(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._linear_scores(X)

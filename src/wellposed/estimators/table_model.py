@@ -50,7 +50,7 @@ class TableModel(Completing):
     """Any estimator behind the preprocessing of `wellposed fit`, which stores one of these.
 
     It applies `preprocess` (see `SignatureClassifier`), fills NaN with the training means, and
-    appends covariates as unpenalized columns. The fitted estimator is `estimator_`.
+    appends covariates as columns without penalty or bounds. The fitted estimator is `estimator_`.
 
     >>> import numpy as np, wellposed as wp
     >>> model = wp.TableModel(wp.Lasso(0), preprocess="log").fit([[1], [3], [7]], [10, 20, 30])
@@ -75,16 +75,29 @@ class TableModel(Completing):
         self.deviations_ = view.norms
         self.covariates_ = describe(covariates)
         encoded = encode(covariates, self.covariates_, n)
-        self.covariate_means_ = np.nansum(encoded, axis=0) / np.maximum(
-            (~np.isnan(encoded)).sum(axis=0), 1
-        )
-        self.estimator_ = clone(self.estimator)
-        if encoded.size:
-            if "unpenalized" not in self.estimator_.get_params():
-                raise ValueError(f"{type(self.estimator).__name__} takes no covariates")
-            self.estimator_.set_params(unpenalized=np.arange(p, p + encoded.shape[1]))
+        n_known = np.count_nonzero(~np.isnan(encoded), axis=0)
+        self.covariate_means_ = np.nansum(encoded, axis=0) / np.maximum(n_known, 1)
+        self.estimator_ = clone(self.estimator).set_params(**self._freeing(encoded.shape[1]))
         self.estimator_.fit(self._joined(X, np.arange(p), covariates), y, groups=groups)
         return self
+
+    def _freeing(self, count: int) -> dict[str, Any]:
+        """Settings that free so many appended columns, and keep those of the features."""
+        given, p = self.estimator.get_params(), self.n_features_in_
+        free = self._numbered(given.get("unpenalized"), "unpenalized")
+        if not count:
+            return {} if free is None else {"unpenalized": free}
+        if "unpenalized" not in given:
+            raise ValueError(f"{type(self.estimator).__name__} takes no covariates")
+        is_free = checks.as_column_mask([] if free is None else free, "unpenalized", p)
+        settings: dict[str, Any] = {"unpenalized": np.r_[np.flatnonzero(is_free), p : p + count]}
+        bounds = given.get("bounds")
+        if given.get("positive") and bounds is None:
+            bounds, settings["positive"] = (0, None), False
+        if bounds is not None:
+            (lower, upper), endless = checks.as_bounds(bounds, p), np.full(count, np.inf)
+            settings["bounds"] = np.r_[lower, -endless], np.r_[upper, endless]
+        return settings
 
     def _joined(self, X: Any, columns: np.ndarray, covariates: Any) -> Any:
         if isinstance(X, Blocked) and not self.covariates_:  # which has no gaps
