@@ -139,6 +139,22 @@ def test_a_well_posed_equation_is_solved_and_not_smoothed_away(rng, penalty):
         assert error(wp.invert(A, A @ truth, penalty), truth) < 1e-4
 
 
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("penalty", ["gradient", "laplacian", "tv"])
+def test_a_rough_signal_under_a_mild_blur_is_not_taken_for_noise(rng, penalty):
+    A, truth = blur(300, 0.5), rng.normal(size=300)
+    y = A @ truth + 0.03 * rng.normal(size=300)
+    assert error(wp.invert(A, y, penalty), truth) < 0.1
+
+
+@pytest.mark.parametrize("penalty", ["laplacian", "tv"])
+def test_noise_under_a_mild_blur_is_still_removed(rng, penalty):
+    A = blur(300, 0.5)
+    truth = np.repeat([0.0, 3, 1, 4], 75) if penalty == "tv" else np.sin(np.arange(300) / 30)
+    fit = wp.invert(A, A @ truth + 0.1 * rng.normal(size=300), penalty)
+    assert np.std(fit.coef - truth) < 0.04 and fit.noise == pytest.approx(0.1, rel=0.2)
+
+
 def test_gcv_is_the_minimum_of_its_formula(rng):
     A = blur(60, 2)
     y = A @ np.sin(np.arange(60) / 5) + 0.05 * rng.normal(size=60)

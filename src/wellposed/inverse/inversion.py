@@ -50,8 +50,8 @@ def invert(
         "potts" stand for `L1()`, `TotalVariation()` and `Potts()`. "early-stopping" takes
         `1 / alpha` steps of accelerated Landweber iteration in place of a penalty.
     alpha : A positive number, "discrepancy", "gcv" or "lcurve". None is the discrepancy
-        principle if `noise` is given, and otherwise a cautious GCV. For Potts it is the price
-        that `segment` would set.
+        principle if `noise` is given, and otherwise a cautious GCV, lowered if the data hold
+        less noise than it leaves. For Potts it is the price that `segment` would set.
     shape : Of u. By default the operator's `dims`, or the data's shape if it is square.
     channel_axis : Of u, as in `denoise`.
     noise : The standard deviation of the data's errors. None estimates it.
@@ -112,12 +112,11 @@ def _choose(search: Search, rule: str | None, noise: float | None) -> tuple[floa
             stacklevel=3,
         )
         return search.start / search.ratio**6, np.nan
-    if rule == "lcurve":
-        alpha = search.corner()
-    else:
-        alpha = search.generalized_cross_validation(cautious=rule != "gcv")
-    noise = search.noise(alpha)
-    return search.discrepancy(noise) if rule == "discrepancy" else alpha, noise
+    if rule in (None, "discrepancy"):
+        alpha, noise = search.default()
+        return alpha if rule is None else search.discrepancy(noise), noise
+    alpha = search.corner() if rule == "lcurve" else search.generalized_cross_validation(False)
+    return alpha, search.noise(alpha)
 
 
 def _method(equation: Equation, penalty: Any) -> Method:

@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from wellposed.inverse.equation import Equation, Fit
 from wellposed.inverse.ladder import lowest_rung
 from wellposed.inverse.linear_methods import EarlyStopping, Method, SmallTikhonov, Tikhonov
+from wellposed.inverse.noise_floor import WeakDirections
 
 RULES = ("discrepancy", "gcv", "lcurve")
 _ROUGH_STEPS = 400  # of one solve during the search
@@ -112,7 +113,34 @@ class Search:
             lowest_rung(criterion, best, self.ratio**0.5, 1, 1) if self.method.is_linear else best
         )
 
+    def default(self) -> tuple[float, float]:
+        """Alpha and the noise: the cautious GCV's, unless it took a rough signal for noise."""
+        alpha = self.generalized_cross_validation(cautious=True)
+        noise = self.noise(alpha)
+        equation = self.method.equation
+        if (weak := WeakDirections.of(equation)) is None:
+            return alpha, noise
+        in_data = weak.floor(self.data)
+        in_residual = weak.floor(self.data - equation.forward(self.fit(alpha).u))
+        is_overestimate = noise**2 > max(in_data.variance, 0.0) + in_data.error
+        # Edges bend the data's line, but a penalty that suits them leaves a white residual.
+        leaves_signal = in_residual.mean_square > in_residual.variance + in_residual.error
+        if not (is_overestimate and leaves_signal):
+            return alpha, noise
+        # Err low: such an operator amplifies noise little, but smoothing can lose everything.
+        noise = float(np.sqrt(max(in_data.variance - in_data.error, 1e-4 * noise**2)))
+        return min(alpha, self._largest_fitting(noise) or min(self.fits)), noise
+
     def discrepancy(self, noise: float) -> float:
+        if alpha := self._largest_fitting(noise):
+            return alpha
+        least = min(fit.misfit for fit in self.fits.values())
+        raise ValueError(
+            f"noise is {noise:.3g}, but no fit gets its residuals below "
+            f"{np.sqrt(least / len(self.data)):.3g}; raise noise, or leave it out"
+        )
+
+    def _largest_fitting(self, noise: float) -> float | None:
         """The largest alpha whose misfit is within two standard deviations of that of the noise."""
         target = noise**2 * (len(self.data) + 2 * np.sqrt(2 * len(self.data)))
         alpha, rises = self.start, self.fit(self.start).misfit <= target
@@ -121,12 +149,7 @@ class Search:
             if (self.fit(alpha).misfit <= target) != rises:
                 self._narrow(target, previous, alpha)
                 break
-        if fitting := [each for each, fit in self.fits.items() if fit.misfit <= target]:
-            return float(max(fitting))
-        raise ValueError(
-            f"noise is {noise:.3g}, but no fit gets its residuals below "
-            f"{np.sqrt(self.fit(alpha).misfit / len(self.data)):.3g}; raise noise, or leave it out"
-        )
+        return max((each for each, fit in self.fits.items() if fit.misfit <= target), default=None)
 
     def _narrow(self, target: float, one: float, other: float) -> None:
         """Add fits between two alphas whose misfits lie on either side of the target."""
