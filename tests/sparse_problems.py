@@ -116,7 +116,7 @@ def check_pursuit(seed):
     bound, eps = rng.choice([0, 0, 0.01, 0.3, 0.8]), rng.choice([0, 0, 0.1, 10])
     eps *= np.median(plain.norms[plain.kept]) / plain.length if plain.kept.any() else 1
     floor = np.linalg.norm(plain.b - plain.A @ np.linalg.lstsq(plain.A, plain.b, 1e-10)[0])
-    model = wp.BasisPursuit(bound * plain.length, eps=eps, weights=weights, **options)
+    model = wp.BasisPursuit(bound * plain.length, l2=2 * eps, weights=weights, **options)
     try:
         model.fit(X, y, shares)
     except ValueError as error:

@@ -8,7 +8,7 @@ from oracles import assert_same
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold
+from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
@@ -241,6 +241,17 @@ def test_works_inside_scikit_learn(model, data):
         pipeline, {"selectfrommodel__estimator__standardize": [True, False]}, cv=KFold(2)
     )
     assert search.fit(*data).best_estimator_[1].get_support(indices=True).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "model", [wp.EarlyStopping(), wp.MultiTaskRegressor(Nuclear(), alpha=0.1, n_centres=None)]
+)
+def test_a_precomputed_kernel_is_split_both_ways_and_then_forgotten(model, base):
+    (X, y), kernelized = base, clone(model).set_params(kernel="precomputed")
+    for each in (kernelized, wp.TableModel(kernelized)):
+        assert cross_val_score(each, X @ X.T, y, cv=2, error_score="raise").min() > 0.5
+    refitted = kernelized.fit(X @ X.T, y).set_params(kernel=None).fit(X, y)
+    assert vars(refitted).keys() == vars(clone(model).fit(X, y)).keys()
 
 
 def test_penalty_weights_and_alpha_zero(base):

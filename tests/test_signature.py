@@ -107,6 +107,7 @@ def test_covariates_are_unpenalized_and_absorb_what_they_explain(rng):
     A = np.column_stack([X[:, 2] / X[:, 2].std(), joint[:, 80:], np.ones(60)])
     refit = A @ np.linalg.solve(A.T @ A + np.diag([60 * 0.1, 0, 0, 0, 0]), A.T @ y)
     np.testing.assert_allclose(model.predict(X, covariates=covariates), refit, atol=1e-9)
+    assert model.score(X, refit, covariates=covariates) == pytest.approx(1)
     with pytest.raises(ValueError, match="needs the covariate 'batch'"):
         model.predict(X)
     with pytest.warns(UserWarning, match="new categories.*'w'"):

@@ -117,22 +117,22 @@ def test_denoising_is_the_lasso_with_that_residual(rng):
 
 
 def test_the_elastic_net_path_tends_to_the_generalized_solution(rng):
-    (X, y), weights, eps = noisy(rng, 20, 60), rng.uniform(0.5, 2, 60), 0.7
-    limit = wp.BasisPursuit(eps=eps, weights=weights).fit(X, y)
+    (X, y), weights, l2 = noisy(rng, 20, 60), rng.uniform(0.5, 2, 60), 1.4
+    limit = wp.BasisPursuit(l2=l2, weights=weights).fit(X, y)
     np.testing.assert_allclose(limit.predict(X), y, atol=1e-10)
-    fits = wp.path(X, y, L1L2(1 / (1 + 2 * eps), weights), [1e-3, 1e-4, 1e-5, 1e-6])
+    fits = wp.path(X, y, L1L2(1 / (1 + l2), weights), [1e-3, 1e-4, 1e-5, 1e-6])
     distances = np.linalg.norm(fits.coefs.toarray() - limit.coef_, axis=1)
     assert (distances[1:] < distances[:-1] / 5).all() and distances[-1] < 1e-5
     assert np.count_nonzero(limit.coef_) > 20
 
 
-@pytest.mark.parametrize(("alpha", "eps"), [(0, 0), (0, 1), (0.05, 0), (0.05, 1)])
+@pytest.mark.parametrize(("alpha", "l2"), [(0, 0), (0, 2), (0.05, 0), (0.05, 2)])
 @pytest.mark.parametrize("p", [5, 80])
-def test_an_infeasible_system_is_reported(rng, p, alpha, eps):
+def test_an_infeasible_system_is_reported(rng, p, alpha, l2):
     X = rng.normal(size=(20, p))
     y = np.r_[X[:, 0] + 1, X[:, 0] - 1]  # each sample twice, with targets that disagree
     with pytest.raises(ValueError, match=r"infeasible.* root mean square of 1\. "):
-        wp.BasisPursuit(alpha, eps=eps).fit(np.vstack([X, X]), y)
+        wp.BasisPursuit(alpha, l2=l2).fit(np.vstack([X, X]), y)
 
 
 def test_best_subset_equals_exhaustive_search():
@@ -203,14 +203,15 @@ def test_the_range_of_sizes_grows(rng):
 @pytest.mark.parametrize(
     "model",
     [wp.BestSubset(1), wp.BestSubset(1, l2=1e-9), wp.DantzigSelector(0.5, refit=True),
-     wp.BasisPursuit(), wp.BasisPursuit(eps=0.01), wp.LADLasso(0.3)],
+     wp.BasisPursuit(), wp.BasisPursuit(l2=0.02), wp.LADLasso(0.3)],
 )  # fmt: skip
 def test_covariates_are_free(rng, model):
     X, site = rng.normal(size=(40, 60)), np.arange(40) % 3
     y = 2 * X[:, 7] + np.array([0.01, 5, -5])[site]
     covariates = pd.DataFrame({"site": site.astype(str)})
     fitted = wp.TableModel(model).fit(X, y, covariates=covariates)
-    np.testing.assert_allclose(fitted.predict(X, covariates), y, atol=1e-6)
+    np.testing.assert_allclose(fitted.predict(X, covariates=covariates), y, atol=1e-6)
+    assert fitted.score(X, y, covariates=covariates) == pytest.approx(1)
     assert fitted.used_columns().tolist() == [7]
 
 
@@ -244,7 +245,7 @@ def test_numbered_categories_match_whatever_their_type(rng, kind):
         (wp.BestSubset(3, l2=-1), "l2 is -1"),
         (wp.LADLasso(quantile=1), "quantile's level is 1"),
         (wp.LADLasso("gcv"), "not defined for the absolute loss"),
-        (wp.BasisPursuit(eps=-1), "eps is -1"),
+        (wp.BasisPursuit(l2=-1), "l2 is -1"),
         (wp.DantzigSelector(-1), "alpha is -1"),
     ],
 )

@@ -212,6 +212,14 @@ def test_unpenalized_columns_by_name(rng):
     np.testing.assert_allclose(model.coef_, np.eye(6)[1] * np.polyfit(X[:, 1], y, 1)[0])
 
 
+def test_a_tuned_setting_of_the_penalty_is_an_attribute(rng):
+    X, y = sparse_truth(rng, 40, 6)
+    slope = wp.Slope(q=[0.05, 0.2], alphas=[0.1], cv=2).fit(X, y)
+    groups = wp.GroupLasso([[0, 1, 2], [3, 4, 5]], l1_ratio=[0.1, 0.5], alphas=[0.1], cv=2)
+    assert slope.q_ == slope.penalty_.q
+    assert groups.fit(X, y).l1_ratio_ == groups.penalty_.l1_ratio
+
+
 def test_plots_draw_the_fitted_values(rng):
     X, y = sparse_truth(rng, 40, 6)
     model = wp.Regressor(L1()).fit(pd.DataFrame(X).add_prefix("$g"), y)

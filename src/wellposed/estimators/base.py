@@ -51,6 +51,7 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
         return tags
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
@@ -75,9 +76,12 @@ class Estimator(BaseEstimator):
         return X @ coef.T + self.intercept_
 
     def _read_training(self, X: Any) -> Any:
+        """The first step of every fit. It forgets the last one, but for a warm start."""
+        kept = ("coef_", "intercept_") if getattr(self, "warm_start", False) else ()
+        for name in list(vars(self)):
+            if name.endswith("_") and name not in kept:
+                delattr(self, name)
         names = checks.column_names(X)
-        for name in ("feature_names_in_", "dictionary_"):
-            self.__dict__.pop(name, None)
         if isinstance(X, Dictionary):
             self.dictionary_ = X.bare()
             # Kernels and wrappers work on whole rows, and a small matrix suits every solver.
@@ -156,10 +160,10 @@ def as_matrix(X: Any, least_features: int = 1) -> Any:
         X = checks.as_floats(X, "X")
     if not least_features and X.shape[1] == 0:
         return np.empty((X.shape[0], 0))
+    dtypes = [np.float64, np.float32] if sparse.issparse(X) else list(_DTYPES)
     return check_array(
-        X, accept_sparse=["csc", "csr"], dtype=list(_DTYPES[: 2 if sparse.issparse(X) else 3]),
-        ensure_all_finite=False, input_name="X",
-    )  # fmt: skip
+        X, accept_sparse=["csc", "csr"], dtype=dtypes, ensure_all_finite=False, input_name="X"
+    )
 
 
 def _as_column(y: Any, n_samples: int) -> np.ndarray:
@@ -185,9 +189,8 @@ def read_classes(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
 def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:
     if groups is None:
         return None
-    return np.unique(
-        checks.as_labels(groups, "groups", n_samples).astype(str), return_inverse=True
-    )[1]
+    labels = checks.as_labels(groups, "groups", n_samples).astype(str)
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def random_generator(random_state: Any) -> np.random.Generator:

@@ -53,7 +53,7 @@ class DantzigSelector(SelectorModel):
 
 
 class BasisPursuit(SelectorModel):
-    """Minimizes `sum(weights * |b|) + eps * |b|^2` subject to `sqrt(mean(r^2)) <= alpha`.
+    """Minimizes `sum(weights * |b|) + l2 * |b|^2 / 2` subject to `sqrt(mean(r^2)) <= alpha`.
 
     The default alpha of zero asks for an exact fit. A positive one, such as the noise's standard
     deviation, gives basis pursuit denoising, and a rule chooses one. If no coefficients meet the
@@ -72,7 +72,7 @@ class BasisPursuit(SelectorModel):
         self,
         alpha: float | str = 0.0,
         *,
-        eps: float = 0.0,
+        l2: float = 0.0,
         weights: Any = None,
         alphas: Any = None,
         cv: Any = 5,
@@ -88,7 +88,7 @@ class BasisPursuit(SelectorModel):
         self._keep_parameters(locals())
 
     def _penalties(self) -> list[Penalty]:
-        return [L1L2(1 / (1 + 2 * checks.as_number(self.eps, "eps")), self.weights)]
+        return [L1L2(1 / (1 + checks.as_number(self.l2, "l2")), self.weights)]
 
     def _selector(self, task: Task, view: View, statements: list[Statement]) -> Family:
-        return Pursuit(task, view, statements, float(self.eps))
+        return Pursuit(task, view, statements, float(self.l2) / 2)

@@ -69,11 +69,6 @@ class EarlyStopping(Numbers, Estimator):
     ) -> None:
         self._keep_parameters(locals())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Samples that share a value of `groups` are held out together."""
         X = self._read_training(X)
@@ -85,25 +80,14 @@ class EarlyStopping(Numbers, Estimator):
         rows, shares = np.flatnonzero(training), training[training > 0] / training.sum()
         origin = targets[:, rows[:1]]
         means = (origin + (targets[:, rows] - origin) @ shares[:, None]) * bool(self.fit_intercept)
-        for name in ("coef_", "dual_coef_"):
-            self.__dict__.pop(name, None)
         build = self._linear if self.kernel is None else self._kernelized
         forward, backward, held_out, keep = build(X, training, test)
-        safe = safe_step(forward, backward, len(rows))
-        self.step_ = (
-            safe
-            if self.step is None
-            else checks.as_number(
-                self.step, "step", 1e-300, safe * (1.33 if self.accelerated else 2)
-            )
-        )
-        steps = iterates(
-            forward,
-            backward,
-            (targets[:, rows] - means) * np.sqrt(shares),
-            self.step_,
-            bool(self.accelerated),
-        )
+        self.step_ = safe_step(forward, backward, len(rows))
+        if self.step is not None:
+            longest = self.step_ * (1.33 if self.accelerated else 2)
+            self.step_ = checks.as_number(self.step, "step", 1e-300, longest)
+        centred = (targets[:, rows] - means) * np.sqrt(shares)
+        steps = iterates(forward, backward, centred, self.step_, bool(self.accelerated))
 
         def error(coef: np.ndarray) -> float:
             squares = np.sum((held_out(coef) + means - targets[:, test]) ** 2, axis=0)
@@ -167,16 +151,9 @@ class EarlyStopping(Numbers, Estimator):
             raise ValueError(
                 f"a kernel matrix takes at most {_LARGEST_KERNEL} samples; use KernelTikhonov"
             )
-        self.kernel_ = kernel_function(
-            X,
-            training,
-            self.kernel,
-            self.gamma,
-            self.degree,
-            self.coef0,
-            bool(self.standardize),
-            centre,
-        )
+        settings = self.kernel, self.gamma, self.degree, self.coef0
+        self.kernel_ = kernel_function(X, training, *settings, bool(self.standardize), centre)
+        self.gamma_ = self.kernel_.gamma
         self.centres_, between = self.kernel_.centres(X, rows), self.kernel_.between_rows(X)
         inside = between(rows, rows)
         outside = between(test, rows) if len(test) else np.empty((0, len(rows)))
@@ -199,7 +176,5 @@ class EarlyStopping(Numbers, Estimator):
     def _scores(self, X: Any) -> np.ndarray:
         if not hasattr(self, "dual_coef_"):
             return self._linear_scores(X)
-        return (
-            self.kernel_.expand(self._read_columns(X), self.centres_, self.dual_coef_)
-            + self.intercept_
-        )
+        X = self._read_columns(X)
+        return self.kernel_.expand(X, self.centres_, self.dual_coef_) + self.intercept_

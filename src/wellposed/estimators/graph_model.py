@@ -57,8 +57,6 @@ class GraphModel(Tuned):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Weights count a label's repeats, and a row of weight zero stays out of the graph."""
         self._check_form()
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
         X = self._read_training(X)
         X, n = sparse.csr_array(X) if sparse.issparse(X) else X, X.shape[0]
         weights = checks.as_sample_weights(sample_weight, n)

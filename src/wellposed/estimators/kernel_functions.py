@@ -30,9 +30,8 @@ class KernelFunction:
             X = sparse.csr_array(X, dtype=float, copy=True)
             X.sum_duplicates()
             if self.origin is not None:  # nonzero only in columns that are full anyway
-                X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(
-                    self.origin[None]
-                )
+                ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+                X = X - ones @ sparse.csr_array(self.origin[None])
             return X if self.scales is None else X @ sparse.diags_array(1 / self.scales)
         X = X.astype(float, copy=False) if self.origin is None else X - self.origin
         return X if self.scales is None else X / self.scales
@@ -107,16 +106,11 @@ def kernel_function(
         gamma = 1 / ((view.norms.sum() if name == "laplacian" else view.norms @ view.norms) or 1.0)
     # Centring changes none of these kernels' fits, and keeps a large offset from eating digits.
     origin = None
-    if (
-        name in ("rbf", "laplacian")
-        or (name == "linear" and fit_intercept)
-        or (standardize and not sparse.issparse(X))
-    ):
-        origin = (
-            view.means * (np.abs(view.means) > 100 * view.norms * view.scales)
-            if sparse.issparse(X)
-            else view.means
-        )
+    ignores_shifts = name in ("rbf", "laplacian") or (name == "linear" and fit_intercept)
+    if ignores_shifts or (standardize and not sparse.issparse(X)):
+        origin = view.means
+        if sparse.issparse(X):
+            origin = origin * (np.abs(origin) > 100 * view.norms * view.scales)
     settings = (
         checks.as_number(gamma, "gamma", 1e-300),
         checks.as_count(degree, "degree", 1),

@@ -98,13 +98,13 @@ class LinearModel(Tuned):
         self.relax_, self.gap_, self.status_ = float(relax), fit.gap, fit.status
         self.has_offset_ = offset is not None
         found = {
-            "l1_ratio_": self.penalty_.l1_ratio if isinstance(self.penalty_, L1L2) else None,
+            "l1_ratio_": getattr(self.penalty_, "l1_ratio", None),
+            "q_": getattr(self.penalty_, "q", None),
             "groups_": getattr(fit, "groups", None),
             "parts_": getattr(fit, "parts", None),
             "clusters_": fits.clusters(index) if isinstance(fits, StructuredFits) else None,
         }
-        for name, value in found.items():
-            self.__dict__.pop(name, None) if value is None else setattr(self, name, value)
+        self.__dict__.update({name: value for name, value in found.items() if value is not None})
         return self
 
     def _start(self, task: Task, view: View) -> tuple[np.ndarray, np.ndarray] | None:
@@ -166,7 +166,7 @@ class Regressor(Numbers, LinearModel):
     Attributes
     ----------
     coef_, intercept_, gap_, status_ : the model, its relative duality gap and its status.
-    alpha_, penalty_, relax_ : the chosen settings; for the elastic net also `l1_ratio_`.
+    alpha_, penalty_, relax_ : the chosen settings; also the penalty's `l1_ratio_` or `q_`.
     groups_, parts_ : under a group penalty, the chosen groups, as in `GroupSolution`.
     path_ : the `Path` over all candidates for alpha.
     n_iter_ : the rounds of solving on a working set that this path took.

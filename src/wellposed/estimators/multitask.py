@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from wellposed import checks
 from wellposed.estimators.base import random_generator, read_classes
+from wellposed.estimators.kernel import count_centres
 from wellposed.estimators.kernel_functions import kernel_function
 from wellposed.estimators.linear import Classifier, LinearModel, Regressor
 from wellposed.estimators.tuned import candidates
@@ -57,8 +58,6 @@ class MultiTask(LinearModel):
     ) -> Self:
         """y is samples by tasks, or else a vector, and `tasks` labels the task of each sample."""
         X = self._read_training(X)
-        for name in ("tasks_", "kernel_"):
-            self.__dict__.pop(name, None)
         owners = None
         if tasks is not None:
             if np.ndim(y) != 1:
@@ -89,7 +88,8 @@ class MultiTask(LinearModel):
         self.kernel_ = kernel_function(
             X, weights, *settings, bool(self.standardize), bool(self.fit_intercept)
         )
-        rows, count = np.flatnonzero(weights), checks.as_count(self.n_centres, "n_centres", 1)
+        self.gamma_, rows = self.kernel_.gamma, np.flatnonzero(weights)
+        count = count_centres(self.n_centres, len(rows)) or len(rows)
         self.is_exact_ = count >= len(rows)
         if not self.is_exact_:
             rows = np.sort(random_generator(self.random_state).choice(rows, count, replace=False))
@@ -110,17 +110,13 @@ class MultiTask(LinearModel):
         if tasks is None:
             return self.kernel_.expand(X, self.centres_, coef) + self.intercept_
         checks.check_finite(X, "X")
-        X, owners = (
-            sparse.csr_array(X) if sparse.issparse(X) else X,
-            self._locate(tasks, X.shape[0]),
-        )
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
+        owners = self._locate(tasks, X.shape[0])
         scores = self.intercept_[owners]
         for band in bands(len(owners), coef.shape[1]):
-            rows = (
-                X[band]
-                if is_linear
-                else self.kernel_.expand(X[band], self.centres_, sparse.eye_array(coef.shape[1]))
-            )
+            rows = X[band]
+            if not is_linear:
+                rows = self.kernel_.expand(rows, self.centres_, sparse.eye_array(coef.shape[1]))
             scores[band] += (rows * coef[owners[band]]).sum(axis=1)
         return scores[:, None]
 
@@ -144,7 +140,8 @@ class MultiTaskRegressor(MultiTask, Regressor):
         `TaskGraph(...)` or any other of `wellposed.penalties`, or a list to choose from.
     kernel, gamma, degree, coef0 : as in `KernelTikhonov`; None is a linear model.
     n_centres : with more samples than this, a kernel model is sought in the span of this many
-        random ones (Nyström's approximation), and `is_exact_` is False.
+        random ones (Nyström's approximation), and `is_exact_` is False. None and `"auto"` are
+        as in `KernelTikhonov`.
 
     Attributes
     ----------
@@ -171,7 +168,7 @@ class MultiTaskRegressor(MultiTask, Regressor):
         gamma: Any = None,
         degree: int = 3,
         coef0: float = 1.0,
-        n_centres: int = 1000,
+        n_centres: Any = 1000,
         alphas: Any = None,
         cv: Any = 5,
         scoring: Any = None,
@@ -218,7 +215,7 @@ class MultiTaskClassifier(MultiTask, Classifier):
         gamma: Any = None,
         degree: int = 3,
         coef0: float = 1.0,
-        n_centres: int = 1000,
+        n_centres: Any = 1000,
         alphas: Any = None,
         cv: Any = 5,
         scoring: Any = None,
@@ -266,9 +263,9 @@ class MultiTaskClassifier(MultiTask, Classifier):
     def predict_proba(self, X: Any, tasks: Any = None) -> np.ndarray:
         """By sample and class, or for a matrix y the probability of `classes_[1]` in each task."""
         check_is_fitted(self)
-        return (
-            expit(self._scores(X, tasks)) if self.multi_output_ else super().predict_proba(X, tasks)
-        )
+        if self.multi_output_:
+            return expit(self._scores(X, tasks))
+        return super().predict_proba(X, tasks)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, tasks: Any = None) -> float:
         """The share of labels that are predicted right."""

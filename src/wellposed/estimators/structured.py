@@ -50,10 +50,8 @@ class GroupLasso(_Named):
         self._keep_parameters(locals())
 
     def _penalties(self) -> list[Penalty]:
-        kind, ratios = (
-            LatentGroupL2 if self.latent else GroupL2,
-            candidates(self.l1_ratio, "l1_ratio"),
-        )
+        kind = LatentGroupL2 if self.latent else GroupL2
+        ratios = candidates(self.l1_ratio, "l1_ratio")
         if self.groups is None:
             return [RowL2(self.weights, l1_ratio=each, l2_ratio=self.l2_ratio) for each in ratios]
         options = {"l2_ratio": self.l2_ratio, "ungrouped": self.ungrouped}

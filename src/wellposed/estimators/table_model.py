@@ -26,6 +26,11 @@ class Completing(Estimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, covariates: Any = None) -> float:
+        """Accuracy for classes, and R2 for numbers."""
+        metric = accuracy_score if hasattr(self, "classes_") else r2_score
+        return metric(y, self.predict(X, covariates=covariates), sample_weight=sample_weight)
+
     def transformed(self, X: Any, columns: np.ndarray) -> Any:
         """These features of new samples, after the log or count transform."""
         if self.preprocess == "counts":  # a sample's total needs all its features
@@ -58,16 +63,17 @@ class TableModel(Completing):
     array([40., 20.])
     """
 
-    def __init__(self, estimator: Any, preprocess: str | None = None) -> None:
+    def __init__(self, estimator: Any, *, preprocess: str | None = None) -> None:
         self._keep_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         for name in ("estimator_type", "target_tags", "classifier_tags", "regressor_tags"):
             setattr(tags, name, getattr(inner, name))
+        tags.input_tags.pairwise = inner.input_tags.pairwise
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, covariates: Any = None) -> Self:
         X = preprocess(self._read_training(X), self.preprocess)
         n, p = X.shape
         view = as_design(X, impute=True).view(np.ones(n), True, False)
@@ -108,11 +114,9 @@ class TableModel(Completing):
             X = sparse.csr_array(X) @ spread
         if not encoded.size:
             return X
-        return (
-            sparse.hstack([X, sparse.csr_array(encoded)], "csr")
-            if sparse.issparse(X)
-            else np.hstack([X, encoded])
-        )
+        if sparse.issparse(X):
+            return sparse.hstack([X, sparse.csr_array(encoded)], "csr")
+        return np.hstack([X, encoded])
 
     def used_columns(self) -> np.ndarray:
         """The features that predictions depend on."""
@@ -123,9 +127,8 @@ class TableModel(Completing):
     def _apply(self, method: str, X: Any, covariates: Any) -> np.ndarray:
         check_is_fitted(self)
         columns = self.used_columns()
-        return getattr(self.estimator_, method)(
-            self._joined(self.transformed(X, columns), columns, covariates)
-        )
+        joined = self._joined(self.transformed(X, columns), columns, covariates)
+        return getattr(self.estimator_, method)(joined)
 
     @property
     def coef_(self) -> np.ndarray:
@@ -135,17 +138,13 @@ class TableModel(Completing):
     def classes_(self) -> np.ndarray:
         return self.estimator_.classes_
 
-    def predict(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, covariates: Any = None) -> np.ndarray:
         return self._apply("predict", X, covariates)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
-    def decision_function(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def decision_function(self, X: Any, *, covariates: Any = None) -> np.ndarray:
         return self._apply("decision_function", X, covariates)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
-    def predict_proba(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Any, *, covariates: Any = None) -> np.ndarray:
         return self._apply("predict_proba", X, covariates)
-
-    def score(self, X: Any, y: Any) -> float:
-        """Accuracy for classes, and R2 for numbers."""
-        return (accuracy_score if hasattr(self, "classes_") else r2_score)(y, self.predict(X))

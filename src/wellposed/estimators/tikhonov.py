@@ -32,7 +32,8 @@ class Tikhonov(Numbers, Tuned):
         unpenalized. With `standardize`, it acts on standardized coefficients.
     prior : the coefficients to shrink toward; by default zero.
 
-    See `Regressor` for the other parameters and the attributes.
+    See `Regressor` for the other parameters, and for `coef_`, `intercept_`, `alpha_`, `gap_`,
+    `curve_` and `held_out_`.
 
     Examples
     --------
@@ -66,13 +67,9 @@ class Tikhonov(Numbers, Tuned):
         view = as_design(X).view(task.weights, bool(self.fit_intercept), bool(self.standardize))
         matrix, prior = self._matrix(X.shape[1]), self._prior((len(task.targets), X.shape[1]))
         if sparse.issparse(X) and matrix is None:
-            offsets = (
-                [None] * len(task.targets)
-                if prior is None
-                else [(X @ each)[None] for each in prior]
-            )
             statements = [
-                Statement(each, offset=offset) for each, offset in zip(task.targets, offsets)
+                Statement(target, offset=None if prior is None else (X @ prior[place])[None])
+                for place, target in enumerate(task.targets)
             ]
             iterative = Penalized(task, view, statements, L2())
             _, alphas, index = self._tune([iterative], "cv" if self.alpha == "auto" else self.alpha)
@@ -118,9 +115,9 @@ class Tikhonov(Numbers, Tuned):
 
 
 def closed_form_rule(alpha: Any, groups: Any) -> Any:
-    return (
-        ("loo" if groups is None else "cv") if isinstance(alpha, str) and alpha == "auto" else alpha
-    )
+    if isinstance(alpha, str) and alpha == "auto":
+        return "loo" if groups is None else "cv"
+    return alpha
 
 
 def certified(fits: QuadraticFits) -> float:

@@ -14,13 +14,9 @@ from wellposed.losses import Loss
 from wellposed.tuning.family import Family, Task
 from wellposed.tuning.rules import Chooser
 
-_TUNING_RESULTS = ("rule_", "curve_", "curves_", "held_out_", "noise_variance_")
-
 
 class Tuned(Estimator):
     def _task(self, X: Any, y: Any, sample_weight: Any, groups: Any, loss: Loss) -> Task:
-        for name in _TUNING_RESULTS:
-            self.__dict__.pop(name, None)
         n = X.shape[0]
         targets, weights, sampling = self._read_target(
             y, checks.as_sample_weights(sample_weight, n)
@@ -55,14 +51,11 @@ class Tuned(Estimator):
             return 0, np.array([self.alpha_]), 0
         if len(families) > 1 and rule in ("discrepancy", "balancing"):
             raise ValueError(f"alpha={rule!r} cannot choose among several settings; use 'cv'")
-        alphas = (
-            None if self.alphas is None else np.unique(checks.as_grid(self.alphas, "alphas"))[::-1]
-        )
-        variance = (
-            None
-            if self.noise_variance is None
-            else checks.as_number(self.noise_variance, "noise_variance", 1e-200)
-        )
+        alphas, variance = self.alphas, self.noise_variance
+        if alphas is not None:
+            alphas = np.unique(checks.as_grid(alphas, "alphas"))[::-1]
+        if variance is not None:
+            variance = checks.as_number(variance, "noise_variance", 1e-200)
         chooser = Chooser(rule, alphas, self.cv, random_generator(self.random_state), variance)
         choices, best = [], 0
         for place, family in enumerate(families):
@@ -74,10 +67,8 @@ class Tuned(Estimator):
         choice, self.rule_ = choices[best], rule
         self.alpha_, self.curve_ = choice.alpha, choice.curve
         self.curves_ = [each.curve for each in choices]
-        if choice.held_out is not None:
-            self.held_out_ = (
-                choice.held_out[0] if len(choice.held_out) == 1 else choice.held_out
-            ).T
+        if (held_out := choice.held_out) is not None:
+            self.held_out_ = held_out[0] if len(held_out) == 1 else held_out.T
         if chooser.variance is not None:
             self.noise_variance_ = chooser.variance
         return best, choice.curve.grid, choice.index

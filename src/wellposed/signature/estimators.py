@@ -75,7 +75,6 @@ class Signature(SelectorMixin, Completing):
 
     def prepare(self, X: Any, y: Any, groups: Any = None, covariates: Any = None) -> Data:
         """Check the arguments of `fit`, and apply the transforms that cannot leak."""
-        self.__dict__.pop("lists_", None)
         X = preprocess(self._read_training(X), self.preprocess)
         n = X.shape[0]
         targets, sampling = self._read_target(y, n)
@@ -88,7 +87,7 @@ class Signature(SelectorMixin, Completing):
     def _read_target(self, y: Any, n_samples: int) -> tuple[np.ndarray, Sampling]:
         return read_numbers(y, n_samples)[None], Sampling()
 
-    def fit(self, X: Any, y: Any, groups: Any = None, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, covariates: Any = None) -> Self:
         """Run both stages. NaN in X is filled with the feature's mean in each training fold.
 
         Samples that share a value of `groups` stay in one fold. `covariates` (a frame, a dict of
@@ -203,7 +202,9 @@ class SignatureRegressor(RegressorMixin, Signature):
     def intercept_(self) -> float:
         return float(self.get_list().intercept[0])
 
-    def predict(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
+    score = Signature.score  # scikit-learn's takes no covariates
+
+    def predict(self, X: Any, mu: float | None = None, *, covariates: Any = None) -> np.ndarray:
         """The prediction of one list's model."""
         return self._scores(X, mu, covariates)[:, 0]
 
@@ -286,19 +287,23 @@ class SignatureClassifier(ClassifierMixin, Signature):
     def intercept_(self) -> np.ndarray:
         return self.get_list().intercept
 
+    score = Signature.score  # scikit-learn's takes no covariates
+
     def decision_function(
-        self, X: Any, mu: float | None = None, covariates: Any = None
+        self, X: Any, mu: float | None = None, *, covariates: Any = None
     ) -> np.ndarray:
         """One score for each class. Two classes have one, which is positive for `classes_[1]`."""
         scores = self._scores(X, mu, covariates)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
+    def predict(self, X: Any, mu: float | None = None, *, covariates: Any = None) -> np.ndarray:
         """The class of the highest score. Scores treat all classes as equally common."""
         places = by_class(self._scores(X, mu, covariates)).argmax(axis=1)
         return self.classes_[places]
 
-    def predict_proba(self, X: Any, mu: float | None = None, covariates: Any = None) -> np.ndarray:
+    def predict_proba(
+        self, X: Any, mu: float | None = None, *, covariates: Any = None
+    ) -> np.ndarray:
         """Calibrated probabilities, for classes as common as in the training data.
 
         Near the boundary they therefore favour a large class more than `predict` does.

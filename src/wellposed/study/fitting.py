@@ -27,7 +27,7 @@ class FitStudy(Study):
         estimator = new_estimator(
             model, train.has_classes, bool(train.covariates), self.pathways, shared, given
         )
-        return wp.TableModel(estimator, preprocess)
+        return wp.TableModel(estimator, preprocess=preprocess)
 
     def _inspect(self) -> None:
         if not len(self.model.used_columns()):
@@ -44,7 +44,7 @@ class FitStudy(Study):
         names += ["relax"] * bool(self.parameters["relax"])
         chosen = {name: getattr(estimator, f"{name}_", None) for name in names}
         if name := _PENALTY_SETTINGS.get(self.parameters["model"]):
-            chosen[name] = getattr(estimator.penalty_, name)
+            chosen[name] = getattr(estimator, f"{name}_")
         entry = {
             "size": len(used),
             "gap": getattr(estimator, "gap_", None),
@@ -76,18 +76,19 @@ class FitStudy(Study):
         if frequency is not None:
             coefs, used = np.atleast_2d(model.coef_), model.used_columns()
             coefs = np.diff(coefs, axis=0) if len(coefs) == 2 else coefs
-            for column in used[
-                np.argsort(
-                    -np.abs(coefs[:, used]).max(axis=0) * model.deviations_[used], kind="stable"
-                )
-            ]:
+            strengths = np.abs(coefs[:, used]).max(axis=0) * model.deviations_[used]
+            for column in used[np.argsort(-strengths, kind="stable")]:
                 name = model.feature_names_in_[column]
-                features.append({
-                    "name": name, "annotation": annotations.get(name, {}), "first_list": 0,
-                    "coefs": [coefs[:, column]], "deviation": model.deviations_[column],
+                feature = {
+                    "name": name,
+                    "annotation": annotations.get(name, {}),
+                    "first_list": 0,
+                    "coefs": [coefs[:, column]],
+                    "deviation": model.deviations_[column],
                     "frequency": frequency[:, column],
                     "null_frequency": None if null is None else null[:, column],
-                })  # fmt: skip
+                }
+                features.append(feature)
         content = {
             "features": features,
             "curve": curve
@@ -126,12 +127,5 @@ class FitStudy(Study):
         sizes = abs(path.coefs).max(axis=0).toarray().ravel() * deviations
         shown = np.argsort(-sizes, kind="stable")[: min(_PATH_LINES, np.count_nonzero(sizes))]
         lines = path.coefs[:, shown].toarray().T * deviations[shown, None]
-        return (
-            {
-                "grid": path.alphas,
-                "features": model.feature_names_in_[columns[shown]],
-                "coefs": lines,
-            }
-            if len(shown)
-            else None
-        )
+        names = model.feature_names_in_[columns[shown]]
+        return {"grid": path.alphas, "features": names, "coefs": lines} if len(shown) else None

@@ -92,7 +92,7 @@ class Dantzig(Selector):
 class Pursuit(Selector):
     """alpha bounds the root mean square of the residuals."""
 
-    eps: float
+    eps: float  # of `|b|^2`
 
     def _solver(self, problem: Problem) -> PursuitSolver:
         return PursuitSolver(problem, self.eps)
