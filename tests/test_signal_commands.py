@@ -41,7 +41,7 @@ def test_an_image_gets_a_result_and_a_picture_and_nothing_is_overwritten(run, rn
         assert picture.width > 1000
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     assert "add --overwrite" in run("denoise cell.png")[1]
-    assert "is the input" in run("denoise cell.png --out cell.png --overwrite")[1]
+    assert "is an input" in run("denoise cell.png --out cell.png --overwrite")[1]
     assert "must end in .png" in run("denoise cell.png --out lossy.jpg")[1]
     assert before == {file: file.read_bytes() for file in tmp_path.iterdir()}
 

@@ -158,7 +158,11 @@ def _add_model(command: argparse.ArgumentParser) -> None:
         const=True,
         help="least squares on the Dantzig selector's features",
     )
-    add("--kernel", choices=["rbf", "laplacian", "polynomial", "linear"], help="(rbf)")
+    add(
+        "--kernel",
+        choices=["rbf", "laplacian", "polynomial", "linear"],
+        help="(rbf; for early-stopping, none)",
+    )
     add("--gamma", type=strengths, metavar="A,B", help="the kernel's scale; several are tuned")
 
 

@@ -16,7 +16,14 @@ from wellposed.cli import signals
 from wellposed.cli.arguments import parser
 from wellposed.cli.terminal import note, progress_bar, say, show_table
 from wellposed.extras import require
-from wellposed.io.results import check_destination, new_result, read_json, write_csv, write_rows
+from wellposed.io.results import (
+    check_destination,
+    check_files,
+    new_result,
+    read_json,
+    write_csv,
+    write_rows,
+)
 from wellposed.io.table import read_annotations
 from wellposed.kernels.compiler import announcing_compilation
 
@@ -42,9 +49,9 @@ def select(options: Namespace, keep_data: bool = False) -> dict[str, Any]:
     check_destination(options.out, options.overwrite)
     from wellposed.study.selection import SelectionStudy
 
-    parameters = {"tau": options.tau, "strict": options.strict} | (
-        {"mus": options.mu} if options.mu else {}
-    )
+    parameters = {"tau": options.tau, "strict": options.strict}
+    if options.mu:
+        parameters["mus"] = options.mu
     summary = _conduct(SelectionStudy, options, parameters, {}, keep_data)
     _show(summary, {"tau": summary["tau"]}, options.out)
     return summary
@@ -174,14 +181,9 @@ def demo(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     from wellposed.study.prediction import predict_table
 
-    if options.out and options.out.exists():
-        if any(
-            file and file.exists() and options.out.samefile(file)
-            for file in (options.data, options.samples)
-        ):
-            raise FileExistsError(f"{options.out} is an input; choose another --out")
-        if not options.overwrite:
-            raise FileExistsError(f"{options.out} exists; choose another --out, or add --overwrite")
+    if options.out:
+        inputs = [options.data, options.samples, options.folder / "model.npz"]
+        check_files([options.out], inputs, options.overwrite)
     reading = {"samples": options.samples, "id_column": options.id_column}
     table, notes = predict_table(options.folder, options.data, reading, options.mu, options.force)
     for line in notes:

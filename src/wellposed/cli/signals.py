@@ -50,25 +50,19 @@ def run(options: Namespace) -> None:
     from wellposed.atomic import replacing
     from wellposed.cli.terminal import say
     from wellposed.io.images import SUFFIXES
+    from wellposed.io.results import check_files
 
     is_image = options.data.suffix.lower() in SUFFIXES
     if is_image and (options.column or options.by or options.order or options.weights):
         raise ValueError("--column, --by, --order and --weights are for tables")
     job = _ImageJob(options) if is_image else _ColumnJob(options)
     picture = job.out.with_name(f"{job.out.stem}-comparison.png")
-    _check_free(options, job.out, picture)
+    outputs, inputs = [job.out, picture], [options.data]
+    check_files(outputs, inputs, options.overwrite)
     with replacing(job.out) as result, replacing(picture) as drawing:
         job.run(result, drawing)
-        _check_free(options, job.out, picture)  # again, after what may have been a long time
+        check_files(outputs, inputs, options.overwrite)  # again, since much time may have passed
     say(f"Result: {job.out}\nPicture: {picture}")
-
-
-def _check_free(options: Namespace, *files: Path) -> None:
-    for file in filter(Path.exists, files):
-        if file.samefile(options.data):
-            raise FileExistsError(f"{file} is the input; choose another --out")
-        if not options.overwrite:
-            raise FileExistsError(f"{file} exists; choose another --out, or add --overwrite")
 
 
 def _destination(options: Namespace, suffix: str) -> Path:

@@ -30,6 +30,15 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise PermissionError(f"cannot make a folder in {nearest}")
 
 
+def check_files(outputs: list[Path], inputs: list[Path | None], overwrite: bool) -> None:
+    """Raise unless these files may be written. An input never may."""
+    for file in filter(Path.exists, outputs):
+        if any(each and each.exists() and file.samefile(each) for each in inputs):
+            raise FileExistsError(f"{file} is an input; choose another --out")
+        if not overwrite:
+            raise FileExistsError(f"{file} exists; choose another --out, or add --overwrite")
+
+
 def _is_result(folder: Path) -> bool:
     try:
         read_json(folder, "summary")
