@@ -48,7 +48,7 @@ class Table:
 
 
 def read_table(
-    path: FilePath,
+    file: FilePath,
     *,
     target: str | None = None,
     samples: FilePath | None = None,
@@ -62,7 +62,7 @@ def read_table(
 
     Parameters
     ----------
-    path : The table.
+    file : The table.
     target : The column to predict, in the table or in the sample sheet.
     samples : A sample sheet, matched to the table by sample name.
     keep : Further columns to return in `Table.columns`. They never become features.
@@ -93,17 +93,17 @@ def read_table(
         raise ValueError("--classes chooses among the labels of a target: give --target too.")
     needed = frozenset(_as_list(features))
     wanted = _as_list(keep) + _as_list(target)
-    grid = read_grid(Path(path), target if samples is None else None, needed)
+    grid = read_grid(Path(file), target if samples is None else None, needed)
     if grid.larger_sheet is not None:
         raise ValueError(
-            f"In {Path(path).name}, {target!r} is not in the largest sheet, {grid.larger_sheet!r}. "
+            f"In {Path(file).name}, {target!r} is not in the largest sheet, {grid.larger_sheet!r}. "
             "Give the workbook as --samples too, or save the sheet that you mean by itself."
         )
     # Dropping comes before and after orienting, so that it reaches columns and rows alike.
     dropped = [name for name in _as_list(drop) if not names.positions(name, wanted)]
     grid, dropped = _drop(grid, dropped, [])
     if not grid.n_rows or not grid.header:
-        raise ValueError(f"{Path(path).name} holds no samples or no features.")
+        raise ValueError(f"{Path(file).name} holds no samples or no features.")
     grid, sheet = _samples_in_rows(grid, samples, target, id_column, needed)
     grid, unknown = _drop(grid, dropped, [*grid.annotations, *(sheet.header if sheet else ())])
     if unknown:
@@ -133,7 +133,7 @@ def read_table(
     return Table(X, grid.header, grid.row_names or [], y, columns, list(grid.notes))
 
 
-def read_annotations(path: FilePath) -> dict[str, dict[str, str]]:
+def read_annotations(file: FilePath) -> dict[str, dict[str, str]]:
     """Read a table that describes features: for each name in its first column, the other cells.
 
     The different values of a repeated feature are joined with ", ".
@@ -145,11 +145,11 @@ def read_annotations(path: FilePath) -> dict[str, dict[str, str]]:
     ...     read_annotations(file)
     {'1007_s_at': {'symbol': 'DDR1, MIR4640'}}
     """
-    grid = read_grid(Path(path))
+    grid = read_grid(Path(file))
     first = 1 if roles.is_added_counter(grid, 0) and len(grid.header) > 2 else 0
     if len(grid.header) < 2:
         raise ValueError(
-            f"{Path(path).name} needs a column of feature names and at least one more."
+            f"{Path(file).name} needs a column of feature names and at least one more."
         )
     features = grid.text(first)
     found: dict[str, dict[str, str]] = {feature: {} for feature in features if feature}
