@@ -78,10 +78,10 @@ def as_target(y: Any, n_samples: int) -> np.ndarray:
 
 def missing_labels(labels: np.ndarray) -> np.ndarray:
     """Which labels are empty, None, NaN or pandas' NA."""
-    if labels.dtype.kind in "biuUS":
-        return (
-            labels.astype(str) == "" if labels.dtype.kind in "US" else np.zeros(len(labels), bool)
-        )
+    if labels.dtype.kind in "biu":
+        return np.zeros(len(labels), bool)
+    if labels.dtype.kind in "US":
+        return labels.astype(str) == ""
     if labels.dtype.kind == "f":
         return np.isnan(labels)
     blank = ("None", "nan", "<NA>", "NaT")
@@ -190,9 +190,8 @@ def as_grid(values: Any, name: str) -> np.ndarray:
 def some(names: Any, limit: int = 8) -> str:
     """The first few names, for a message."""
     names = [repr(str(name)) for name in names]
-    return ", ".join(names[:limit]) + (
-        f" and {len(names) - limit} more" if len(names) > limit else ""
-    )
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def column_names(X: Any) -> list[str] | None:

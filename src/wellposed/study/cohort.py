@@ -90,10 +90,14 @@ def read_cohorts(source: Source, notes: list[str]) -> tuple[Cohort, Cohort | Non
     if source.target.strip().casefold() in [name.strip().casefold() for name in covariates]:
         raise ValueError(f"the target {source.target!r} cannot also be a covariate")
     table = read_table(
-        source.data, target=source.target, samples=source.samples, drop=source.drop,
-        classes=source.classes, id_column=source.id_column,
-        keep=dict.fromkeys(name for name in (source.split, source.groups, *covariates) if name),
-    )  # fmt: skip
+        source.data,
+        target=source.target,
+        samples=source.samples,
+        keep=dict.fromkeys(filter(None, (source.split, source.groups, *covariates))),
+        drop=source.drop,
+        classes=source.classes,
+        id_column=source.id_column,
+    )
     notes += table.notes
     groups = _complete(table, source.groups) if source.groups else None
     columns = {name: _covariate(table, name, name in source.factors, notes) for name in covariates}

@@ -62,7 +62,7 @@ def _features(
     features = []
     for column in sorted(set(stability.columns if stability else ()).union(*coefs)):
         anchor, correlation = anchors.get(column, (None, None))
-        features.append({
+        feature = {
             "name": names[column],
             "column": column,
             "annotation": annotations.get(names[column], {}),
@@ -74,7 +74,8 @@ def _features(
             "stability": stability and stability.frequency[column],
             "anchor": anchor,
             "correlation": correlation,
-        })  # fmt: skip
+        }
+        features.append(feature)
 
     def rank(feature: dict[str, Any]) -> tuple[int, float]:
         first = feature["first_list"]
@@ -104,9 +105,8 @@ def _heat_map(features: list[dict[str, Any]], training: Training, train: Cohort)
     shown, view = features[:_HEAT_MAP_FEATURES], training.plain
     columns = np.array([feature["column"] for feature in shown])
     count = min(len(train.y), _HEAT_MAP_SAMPLES)
-    rows = np.argsort(train.y, kind="stable")[
-        np.linspace(0, len(train.y) - 1, count).round().astype(int)
-    ]
+    ranks = np.linspace(0, len(train.y) - 1, count).round().astype(int)
+    rows = np.argsort(train.y, kind="stable")[ranks]
     values = view.gather(columns)[:, rows] / view.root_weights[rows] / view.norms[columns, None]
     return {
         "features": [feature["name"] for feature in shown],

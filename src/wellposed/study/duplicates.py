@@ -35,7 +35,6 @@ def linked_groups(
         if len(distinct) < n and keys is not groups:
             notes.append(f"Samples that {reason} are kept in one fold.")
     incidence = sparse.hstack(members)
-    numbers = connected_components(sparse.block_array([[None, incidence], [incidence.T, None]]))[1][
-        :n
-    ]
+    samples_and_keys = sparse.block_array([[None, incidence], [incidence.T, None]])
+    numbers = connected_components(samples_and_keys)[1][:n]
     return numbers if groups is not None or len(np.unique(numbers)) < n else None

@@ -37,11 +37,9 @@ def statistics(family: Family, alphas: np.ndarray, fits: Fits | None = None) -> 
 
 def _log_subsets(fit: Statistics, p: float) -> np.ndarray | float:
     """The log of the number of supports of each size."""
-    return (
-        0.0
-        if fit.sizes is None
-        else gammaln(p + 1) - gammaln(fit.sizes + 1) - gammaln(p - fit.sizes + 1)
-    )
+    if fit.sizes is None:
+        return 0.0
+    return gammaln(p + 1) - gammaln(fit.sizes + 1) - gammaln(p - fit.sizes + 1)
 
 
 def penalized_likelihood(rule: str, fit: Statistics, p: float, variance: float) -> np.ndarray:
@@ -51,9 +49,8 @@ def penalized_likelihood(rule: str, fit: Statistics, p: float, variance: float) 
         return misfit + 2 * dof
     if rule == "aicc":
         return misfit + np.where(dof < n - 1, 2 * dof * n / np.maximum(n - dof - 1, 1e-9), np.inf)
-    share = {"bic": 0.0, "ebic": max(1 - np.log(n) / (2 * np.log(max(p, 2))), 0.0), "mdl": 1.0}[
-        rule
-    ]
+    extended = max(1 - np.log(n) / (2 * np.log(max(p, 2))), 0.0)
+    share = {"bic": 0.0, "ebic": extended, "mdl": 1.0}[rule]
     return misfit + np.log(n) * dof + 2 * share * _log_subsets(fit, p)
 
 

@@ -18,9 +18,8 @@ class Task:
     weights: np.ndarray
     loss: Loss
     sampling: Sampling
-    scorer: Callable[[np.ndarray, np.ndarray], float] | None = (
-        None  # of scores and rows; high is good
-    )
+    # Of scores and rows; high is good.
+    scorer: Callable[[np.ndarray, np.ndarray], float] | None = None
 
     @property
     def rows(self) -> np.ndarray:
@@ -33,11 +32,8 @@ class Task:
             y, flat = np.broadcast_to(self.targets[:, rows], scores.shape), scores.reshape(1, -1)
         else:
             y, flat = np.tile(self.targets[0, rows], count), np.hstack(list(scores))
-        return (
-            self.loss.evaluate(np.array(y).ravel(), flat)[0]
-            .reshape(count, problems, -1)
-            .sum(axis=1)
-        )
+        values = self.loss.evaluate(np.array(y).ravel(), flat)[0]
+        return values.reshape(count, problems, -1).sum(axis=1)
 
     def errors(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each alpha, the weighted mean loss on these rows, or minus the scorer's value."""

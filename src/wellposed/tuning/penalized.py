@@ -64,9 +64,8 @@ def _dof(problem: Problem, point: Point, l2: float) -> float:
     is_free = (terms.lower < point.values) & (point.values < terms.upper)
     outputs, columns = np.divmod(point.variables[is_free], view.shape[1])
     intercepts = np.arange(problem.outputs > 1, problem.outputs * view.centre)
-    if l2 > 0 and isinstance(
-        problem.statement.loss, Quantile
-    ):  # the samples that it passes through
+    loss = problem.statement.loss
+    if l2 > 0 and isinstance(loss, Quantile):  # the samples that it passes through
         errors = problem.statement.y[view.rows] - problem.scores([point], view.rows)[0, 0]
         return min(np.sum(np.abs(errors) <= 1e-6 * problem.null.loss), len(columns) + view.centre)
     if l2 == 0:  # a lasso's free columns are independent
@@ -77,10 +76,9 @@ def _dof(problem: Problem, point: Point, l2: float) -> float:
     values = np.vstack([np.tile(view.root_weights, (len(intercepts), 1)), view.gather(columns)])
     outputs = np.concatenate([intercepts, outputs])
     curvatures = np.ones((1, view.shape[0]))
-    if problem.statement.loss.is_likelihood:
-        curvatures = problem.statement.loss.evaluate(
-            problem.statement.y[view.rows], problem.scores([point], view.rows)[0]
-        )[1]
+    if loss.is_likelihood:
+        scores = problem.scores([point], view.rows)[0]
+        curvatures = loss.evaluate(problem.statement.y[view.rows], scores)[1]
     if problem.outputs == 1:
         roots = values * np.sqrt(curvatures)
     else:  # diag(p) - p p' is the sum over classes c of p_c (e_c - p) (e_c - p)'
@@ -92,9 +90,8 @@ def _dof(problem: Problem, point: Point, l2: float) -> float:
         )
     basis = np.linalg.qr(roots[~ridged].T)[0]
     rest = project_out(basis, roots[ridged])
-    squares = np.maximum(
-        np.linalg.eigvalsh(rest @ rest.T if len(rest) < rest.shape[1] else rest.T @ rest), 0
-    )
+    gram = rest @ rest.T if len(rest) < rest.shape[1] else rest.T @ rest
+    squares = np.maximum(np.linalg.eigvalsh(gram), 0)
     return basis.shape[1] + np.sum(squares / (squares + l2))
 
 
@@ -136,22 +133,17 @@ class Penalized(Family):
         )
         ridge = 0.01 * (1 + p / n) * _curvature(pilot)
         (point,) = solve_points(pilot, np.zeros(1), np.array([ridge]))
-        sizes = (
-            np.sqrt(np.bincount(point.variables % p, point.values**2, p))
-            * view.scales
-            / standard.scales
-        )
+        squares = np.bincount(point.variables % p, point.values**2, p)
+        sizes = np.sqrt(squares) * view.scales / standard.scales
         adapted = np.divide(weights, sizes**self.adaptive, out=np.full(p, np.inf), where=sizes > 0)
         return replace(statement, weights=np.where(weights == 0, 0.0, adapted))
 
     def grid(self) -> tuple[np.ndarray, float]:
         if self.penalty.l1_ratio == 0:
-            is_count = self.task.loss.name == "poisson"
-            curvature = (
-                np.average(self.task.targets[0], weights=self.task.weights)
-                if is_count
-                else _curvature(self._problems[0])
-            )
+            if self.task.loss.name == "poisson":
+                curvature = np.average(self.task.targets[0], weights=self.task.weights)
+            else:
+                curvature = _curvature(self._problems[0])
             grid = geometric_grid(100 * curvature * self.view.norms @ self.view.norms, 21, 1e-5)
             return grid, 1e-10 * grid[0]
         top = max(alpha_max(problem, self.penalty.l1_ratio, 100) for problem in self._problems)

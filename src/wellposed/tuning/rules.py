@@ -159,18 +159,15 @@ def _leave_one_out(family: Family, grid: np.ndarray) -> Choice:
     if len(rows) < 2:
         raise ValueError("cannot cross-validate: the data have only 1 sample")
     shares, curves, best = task.weights[rows] / task.weights.sum(), list[Curve](), np.empty(0)
-    for alphas in np.array_split(
-        grid, min(1 + len(grid) * task.targets.size // _KEPT_SCORES, len(grid))
-    ):
+    n_batches = min(1 + len(grid) * task.targets.size // _KEPT_SCORES, len(grid))
+    for alphas in np.array_split(grid, n_batches):
         scores = family.leave_one_out(alphas)
         losses = task.losses(scores, rows)
         means = losses @ shares
         spread = np.sqrt((losses - means[:, None]) ** 2 @ shares / (len(rows) - 1))
-        curves.append(
-            Curve(alphas, task.errors(scores, rows), 0 * spread)
-            if task.scorer
-            else Curve(alphas, means, spread)
-        )
+        if task.scorer:
+            means, spread = task.errors(scores, rows), 0 * spread
+        curves.append(Curve(alphas, means, spread))
         if Curve.joined(curves).best[0] >= sum(len(each.grid) for each in curves[:-1]):
             best = scores[curves[-1].best[0]]
     curve, held_out = Curve.joined(curves), np.full(task.targets.shape, np.nan)
