@@ -329,3 +329,8 @@ X3 = np.array([0.1, 0.5, 0.9])
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_head_of_a_series_keeps_the_limit_on_atoms():
+    with pytest.raises(ValueError, match="at most 33,554,432 atoms"):
+        wp.designs.Fourier([0.1, 0.2]).first(2**30)

@@ -53,7 +53,8 @@ class Series(Dictionary):
     def first(self, size: int) -> Self:
         """The finite dictionary of this many atoms."""
         head = copy(self)
-        head.size, head.is_infinite = checks.as_count(size, "size", 1), False
+        head._hold(self.inputs, checks.as_count(size, "size", 1))
+        head.is_infinite = False
         return head
 
     def cut(
