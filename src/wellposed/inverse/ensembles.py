@@ -28,7 +28,7 @@ class EnsembleSolution(Solution):
     misfit: float  # the root mean square of the predictions' errors over the noise: about 1
     noise: Any  # as given, or as estimated
     failures: tuple[Failure, ...]
-    n_iter: int
+    iterations: int
     n_runs: int
 
 
@@ -108,14 +108,16 @@ def invert_ensemble(
     if not is_function:
         left, right, level, objective, gap = _update(predictions, data, errors, axes)
         warn_of_gaps([gap], TOL, "The noise is too small beside the prior's spread.")
-        status, n_iter, ran = "optimal" if gap <= TOL else "max_iter", 1, slice(None)
+        status, iterations, ran = "optimal" if gap <= TOL else "max_iter", 1, slice(None)
         predictions = predictions + left @ (right @ (predictions - predictions[0]))
     else:
 
         def run(z: np.ndarray, iteration: int) -> np.ndarray:
             return runner.run(move(prior, members, z / root - axes, axes.T)[0], members, iteration)
 
-        state, level, status, n_iter = iterate(run, root * axes, predictions, data, errors, *limits)
+        state, level, status, iterations = iterate(
+            run, root * axes, predictions, data, errors, *limits
+        )
         left, right, objective, gap = state.z / root - axes, axes.T, state.energy(level), np.nan
         predictions, ran = state.predictions[state.ran], state.ran
 
@@ -124,7 +126,7 @@ def invert_ensemble(
         coef, 0.0, objective, gap, status, realizations, predictions, members[ran],
         misfit=float(np.sqrt(np.mean(errors.whiten(predictions - data) ** 2)) / level),
         noise=float(level) if noise is None else noise,
-        failures=tuple(runner.failures), n_iter=n_iter, n_runs=runner.count,
+        failures=tuple(runner.failures), iterations=iterations, n_runs=runner.count,
     )  # fmt: skip
     _warn(result, len(prior), errors, is_function)
     return result
@@ -172,7 +174,7 @@ def _warn(result: EnsembleSolution, count: int, noise: Noise, is_function: bool)
         kept = f"{len(result.members)} of {count} members are kept; see `failures`."
         warnings.warn(f"{kept} {_summary(result.failures)}", stacklevel=3)
     if is_function and result.status == "max_iter":
-        message = f"The objective was still changing after max_iter={result.n_iter} iterations."
+        message = f"The objective was still changing after max_iter={result.iterations} iterations."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     elif is_function and result.misfit > _POOR_MATCH:
         warnings.warn(
