@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from wellposed.inverse.equation import Equation, Fit
 from wellposed.inverse.linear_methods import Method, is_within
 from wellposed.penalties import L1, L1L2, Norm, Penalty, differences, potts_grid, variation_grid
+from wellposed.penalties.base import has_duality_gap, norm_gap
 from wellposed.penalties.groups import GroupPenalty
 from wellposed.penalties.total_variation import TotalVariation
 from wellposed.solvers.api import solve
@@ -29,11 +30,10 @@ class Proximal(Method):
     def __init__(
         self, equation: Equation, penalty: Penalty, shape: tuple[int, ...] = (-1,)
     ) -> None:
-        super().__init__(
-            equation.freeing(np.asarray(penalty.free_directions(equation.size), float))
-        )
+        directions = np.asarray(penalty.free_directions(equation.size), float)
+        super().__init__(equation.freeing(directions))
         self.penalty, self.shape = penalty, shape
-        if not isinstance(penalty, Norm) and type(penalty).conjugate is Penalty.conjugate:
+        if not has_duality_gap(penalty):
             self.label = "heuristic"
 
     def size(self, u: np.ndarray) -> float:
@@ -62,8 +62,7 @@ class Proximal(Method):
         residual = data - self.equation.forward(u)
         pulls, misfit, size = self.equation.adjoint(residual), residual @ residual, self.size(u)
         if (level := self.dual_norm(pulls, alpha, state)) is not None:
-            scale = alpha / max(level, alpha)
-            gap = (1 - scale) ** 2 * misfit / 2 + alpha * size - scale * (pulls @ u)
+            gap = norm_gap(misfit / 2, size, pulls @ u, alpha, max(level, alpha))
         elif (conjugate := self.conjugate(pulls / alpha)) is not None:
             gap = alpha * (size + conjugate) - pulls @ u
         else:  # no gap, but a measure of the next step in its units
@@ -198,9 +197,8 @@ class Direct(Proximal):
                 max_iter=max(max_iter, MAX_ITER),
             )
         u = np.cumsum(fit.coef) if self.of_steps else fit.coef
-        return Fit(
-            u, self.misfit(data, u), self.size(u), fit.gap * (data @ data) / 2, 0, self.freedom(u)
-        )
+        gap = fit.gap * (data @ data) / 2
+        return Fit(u, self.misfit(data, u), self.size(u), gap, freedom=self.freedom(u))
 
 
 class PottsSplitting(Method):
@@ -250,19 +248,18 @@ class PottsSplitting(Method):
         pieces = equation.flat(np.add.outer(firsts, labels))
         roots = np.sqrt(np.bincount(pieces))
         u = (np.bincount(pieces, u) / roots**2)[pieces]
-        u += (
-            self._least_squares(
-                lambda levels: (levels / roots)[pieces],
-                lambda pulls: np.bincount(pieces, pulls) / roots,
-                len(roots),
-                data - equation.forward(u),
-                atol=1e-10,
-                btol=1e-10,
-                iter_lim=200,
-            )
-            / roots
-        )[pieces]
+        corrections = self._least_squares(
+            lambda levels: (levels / roots)[pieces],
+            lambda pulls: np.bincount(pieces, pulls) / roots,
+            len(roots),
+            data - equation.forward(u),
+            atol=1e-10,
+            btol=1e-10,
+            iter_lim=200,
+        )
+        u += (corrections / roots)[pieces]
+        n_levels = len(roots)
         if self.misfit(data, u) / 2 + alpha * self.size(u) > data @ data / 2:
-            u, roots = 0 * u, firsts
-        freedom = 3.0 * (len(roots) - equation.channels)  # a level and a place, found by search
+            u, n_levels = 0 * u, equation.channels
+        freedom = 3.0 * (n_levels - equation.channels)  # a level and a place, found by search
         return Fit(u, self.misfit(data, u), self.size(u), np.nan, len(couplings), freedom)

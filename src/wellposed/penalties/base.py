@@ -79,3 +79,18 @@ class Norm(Penalty):
             level = max(np.vdot(pulls, left) / value, level) * (1 + 1e-13) + 1e-300
             left = self.prox(pulls, level)
         return np.inf
+
+
+def has_duality_gap(penalty: Penalty) -> bool:
+    return isinstance(penalty, Norm) or type(penalty).conjugate is not Penalty.conjugate
+
+
+def norm_gap(
+    loss: float, value: float, gain: float, alpha: float, level: float, is_squared: bool = True
+) -> float:
+    """The duality gap of `loss + alpha * value` at the residual, shrunk until it is feasible.
+
+    `gain` is `sum(pulls * coef)`, and `level` bounds both alpha and the pulls' dual norm.
+    """
+    scale = alpha / level
+    return (1 - scale) ** (2 if is_squared else 1) * loss + alpha * value - scale * gain

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wellposed.penalties import Norm, Penalty
+from wellposed.penalties.base import has_duality_gap, norm_gap
 from wellposed.solvers.structured.descent import Descent
 from wellposed.solvers.structured.patch import Patch, State, dense
 
@@ -38,9 +39,7 @@ class Structure:
         self.free = np.empty(0, np.int64)  # unpenalized columns
         directions = np.linalg.qr(np.asarray(penalty.free_directions(n_features), float).T)[0].T
         self.directions = np.kron(np.eye(tasks), directions) if len(directions) else None
-        self.is_certified = isinstance(penalty, Norm) or (
-            type(penalty).conjugate is not Penalty.conjugate
-        )
+        self.is_certified = has_duality_gap(penalty)
 
     def _outward(self, coef: np.ndarray) -> np.ndarray:
         """In the shape that a `Penalty` takes."""
@@ -121,16 +120,14 @@ class Structure:
     def _rescaled_gap(
         self, patch: Patch, state: State, pulls: np.ndarray, alpha: float, value: float
     ) -> tuple[float, float]:
-        """The gap at the residual, shrunk until feasible. An L2 term counts as part of the loss."""
+        """A norm's gap and level. An L2 term counts as part of the loss."""
         coef, smooth = state.coef[patch.free :], state.loss
         if self.l2_ratio:
             ridge = self.l2_ratio * np.vdot(coef, coef) / 2
             pulls = pulls - alpha * self.l2_ratio * coef
             smooth, value = smooth + alpha * ridge, value - ridge
-        level = self.level(pulls, alpha)
-        scale = alpha / level
-        misfit = (1 - scale) ** (2 if patch.smooth.is_squared else 1) * smooth
-        return misfit + alpha * value - scale * np.vdot(pulls, coef), level
+        level, gain = self.level(pulls, alpha), np.vdot(pulls, coef)
+        return norm_gap(smooth, value, gain, alpha, level, patch.smooth.is_squared), level
 
     def certify(self, patch: Patch, state: State, alpha: float, tol: float) -> Fit:
         smooth, pulls = patch.smooth, patch.adjoint(state.residual)
