@@ -94,9 +94,8 @@ class Dictionary(Design):
         self, inputs: np.ndarray, atoms: np.ndarray | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """The checked values of these atoms (by default all), a run at a time."""
-        for run in runs(
-            self.size if atoms is None else len(atoms), max(len(inputs), inputs[:1].size)
-        ):
+        count = self.size if atoms is None else len(atoms)
+        for run in runs(count, max(len(inputs), inputs[:1].size)):
             chosen = np.arange(run.start, run.stop) if atoms is None else atoms[run]
             block = checks.as_floats(self.evaluate(inputs, chosen), "the result of evaluate")
             if block.shape != (len(inputs), len(chosen)):

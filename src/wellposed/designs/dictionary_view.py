@@ -32,10 +32,8 @@ class DictionaryView(View):
         """Runs of these columns, centred and scaled, one to a row."""
         for run, block in self.design.blocks(inputs, columns):
             atoms = columns[run, None]
-            yield (
-                run,
-                (block.T - self.means[atoms]) * ((self.norms[atoms] > 0) / self.scales[atoms]),
-            )
+            gains = (self.norms[atoms] > 0) / self.scales[atoms]
+            yield run, (block.T - self.means[atoms]) * gains
 
     @cached_property
     def _held(self) -> np.ndarray | None:

@@ -40,13 +40,11 @@ class Incomplete(Design):
         seen = np.bincount(self.columns, weights[self.rows] > 0, p) < np.count_nonzero(weights)
         means = np.divide(weights @ filled, weights.sum() - absent, out=np.zeros(p), where=seen)
         self._entries(filled)[self.missing] = means[self.columns]
-        view = (Sparse if sparse.issparse(filled) else Dense)(filled).view(
-            weights, centre, standardize
-        )
+        design = Sparse(filled) if sparse.issparse(filled) else Dense(filled)
+        view = design.view(weights, centre, standardize)
         # Filling a constant column with its rounded mean must not make it vary.
-        constant = (absent > 0) & (
-            view.norms * view.scales <= 1e3 * np.finfo(filled.dtype).eps * abs(means)
-        )
+        rounding = 1e3 * np.finfo(filled.dtype).eps * abs(means)
+        constant = (absent > 0) & (view.norms * view.scales <= rounding)
         view.norms = np.where(constant & centre, 0.0, view.norms)
         view.source = self
         return view

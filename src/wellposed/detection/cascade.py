@@ -49,9 +49,8 @@ def _fit_stage(size: int, faces: _Windows, negatives: _Windows) -> tuple[PatchCl
     """A classifier, and the share of the last margin that best adds to its score."""
     patches, margins = _Windows.joined([faces, negatives])
     is_face = np.arange(len(patches)) < len(faces.patches)
-    stage = PatchClassifier(size, max_correlation=0.8, copies=None, equalize=False).fit(
-        patches, is_face
-    )
+    stage = PatchClassifier(size, max_correlation=0.8, copies=None, equalize=False)
+    stage.fit(patches, is_face)
     both = np.column_stack([stage.decision_function(patches), margins])
     own, last = wp.solve(both, is_face, wp.penalties.L2(), 1e-3, loss="logistic").coef
     return stage, float(np.clip(last / own, 0, 1))
@@ -120,10 +119,8 @@ class FaceDetector(BaseEstimator):
         )
         stages: list[PatchClassifier] = []
         thresholds, carries, false_rates = list[float](), list[float](), []
-        hits, misses = (
-            _Windows(faces, np.zeros(len(faces))),
-            _Windows(others, np.zeros(len(others))),
-        )
+        hits = _Windows(faces, np.zeros(len(faces)))
+        misses = _Windows(others, np.zeros(len(others)))
         for size in self.stages:
             mined = self._mine(pictures, compile_cascade(stages, thresholds, carries, window), rng)
             negatives = _Windows.joined([mined, misses.sample(self.n_negatives // 2, rng)])
@@ -140,12 +137,8 @@ class FaceDetector(BaseEstimator):
             raise ValueError(
                 f"the backgrounds hold fewer than {_FEWEST_NEGATIVES} windows with any contrast"
             )
-        self.stages_, self.thresholds_, self.carries_ = (
-            stages,
-            np.array(thresholds),
-            np.array(carries),
-        )
-        self.false_rates_, self.window_ = np.array(false_rates), window
+        self.stages_, self.window_, self.false_rates_ = stages, window, np.array(false_rates)
+        self.thresholds_, self.carries_ = np.array(thresholds), np.array(carries)
         self._cascade: Cascade | None = None
         return self
 
@@ -153,10 +146,8 @@ class FaceDetector(BaseEstimator):
         self, pictures: list[np.ndarray], cascade: Cascade, rng: np.random.Generator
     ) -> _Windows:
         """A sample of the windows that pass. No one picture may crowd out the others."""
-        found, quota = (
-            [_Windows(np.empty((0, *cascade.window)), np.empty(0))],
-            self.n_negatives // 10,
-        )
+        found = [_Windows(np.empty((0, *cascade.window)), np.empty(0))]
+        quota = self.n_negatives // 10
         for number in rng.permutation(_VARIANTS):
             for picture in pictures:
                 picture = variant(picture, number)

@@ -52,9 +52,8 @@ def distorted(patches: np.ndarray, strength: float, rng: np.random.Generator) ->
     moved += moved.mean(axis=(1, 2), keepdims=True)
     moved *= np.exp(_LOG_LIGHT * light * 2 * grid.real / width)
     # Interpolation blurs, and a classifier must not learn to tell faces by that.
-    moved += rng.uniform(0, 2, (count, 1, 1)) * (
-        moved - ndimage.gaussian_filter(moved, (0, 0.7, 0.7))
-    )
+    detail = moved - ndimage.gaussian_filter(moved, (0, 0.7, 0.7))
+    moved += rng.uniform(0, 2, (count, 1, 1)) * detail
     moved -= moved.min(axis=(1, 2), keepdims=True)
     moved += 0.1 * moved.max(axis=(1, 2), keepdims=True)
     moved **= np.exp(rng.uniform(-0.5, 0.5, (count, 1, 1)))

@@ -123,10 +123,9 @@ def _scan(sums: np.ndarray, squares: np.ndarray, cascade: Cascade) -> tuple[np.n
             count += variance >= _LEAST_CONTRAST**2
         first = 0
         for stage, end in enumerate(cascade.ends):
+            carry, level = cascade.carries[stage], cascade.levels[stage]
             for k in range(count):
-                scores[k] = (cascade.carries[stage] * scores[k] if stage else 0) - cascade.levels[
-                    stage
-                ]
+                scores[k] = (carry * scores[k] if stage else 0) - level
             for f in range(first, end if count else first):
                 centre, slope, bend = cascade.centres[f], cascade.coefs[f, 0], cascade.coefs[f, 1]
                 for k in range(count):

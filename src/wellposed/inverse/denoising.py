@@ -80,9 +80,8 @@ def _solve(
     if alpha == 0:
         return variation_grid.Iterate(data.values.copy(), None, 0.0, 0.0)
     if alpha >= np.sqrt(2 * data.empty * mass * data.axes):  # enough to carry every residual
-        return variation_grid.Iterate(
-            np.zeros_like(data.values) + data.means, None, data.empty, 0.0
-        )
+        constant = np.zeros_like(data.values) + data.means
+        return variation_grid.Iterate(constant, None, data.empty, 0.0)
     if _is_exact(data, isotropic):
         channels, weights = data.observed
         u, objective, gap = np.empty(channels.shape), 0.0, 0.0

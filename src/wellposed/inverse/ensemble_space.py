@@ -19,17 +19,13 @@ _BAND = 2**18  # entries, which stay in the cache
 
 def _deviations(prior: np.ndarray, members: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """From the first of these members, which removes an offset without a pass for the mean."""
-    width, rows = (
-        max(_BAND // len(prior), 64),
-        slice(None) if len(members) == len(prior) else members,
-    )
+    width = max(_BAND // len(prior), 64)
+    rows = slice(None) if len(members) == len(prior) else members
     buffer = np.empty_like(prior[rows, :width])
     for start in range(0, prior.shape[1], width):
-        block = prior[rows, start : start + width]
-        yield (
-            slice(start, start + width),
-            np.subtract(block, block[0], out=buffer[:, : block.shape[1]]),
-        )
+        band = slice(start, start + width)
+        block = prior[rows, band]
+        yield band, np.subtract(block, block[0], out=buffer[:, : block.shape[1]])
 
 
 def move(

@@ -115,7 +115,10 @@ def _choose(search: Search, rule: str | None, noise: float | None) -> tuple[floa
     if rule in (None, "discrepancy"):
         alpha, noise = search.default()
         return alpha if rule is None else search.discrepancy(noise), noise
-    alpha = search.corner() if rule == "lcurve" else search.generalized_cross_validation(False)
+    if rule == "lcurve":
+        alpha = search.corner()
+    else:
+        alpha = search.generalized_cross_validation(cautious=False)
     return alpha, search.noise(alpha)
 
 

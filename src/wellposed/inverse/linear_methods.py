@@ -83,9 +83,8 @@ class Tikhonov(Method):
         while True:
             slope = self.cosines(equation.adjoint(residual)) - stiffness * coef
             gap = np.vdot(slope, self.compliance * slope) / (2 * alpha)
-            fit = Fit(
-                coef, residual @ residual, np.vdot(coef, self.stiffness * coef) / 2, gap, count
-            )
+            size = np.vdot(coef, self.stiffness * coef) / 2
+            fit = Fit(coef, residual @ residual, size, gap, count)
             if count == max_iter or is_within(fit, alpha, tol, data):
                 return fit._replace(u=self.signal(coef))
             scaled = scaling * slope

@@ -80,9 +80,8 @@ class Search:
             response = self._solve(probe, alpha, self._shaken).u
         else:
             shake = 0.5 * np.sqrt(fit.misfit / self.room) or 1.0
-            response = (
-                self._solve(self.data + shake * probe, alpha, self._shaken).u - fit.u
-            ) / shake
+            shaken = self._solve(self.data + shake * probe, alpha, self._shaken)
+            response = (shaken.u - fit.u) / shake
         return max(self.room * (probe @ equation.forward(response)) / (probe @ probe), 0.0)
 
     def noise(self, alpha: float) -> float:
@@ -109,9 +108,9 @@ class Search:
         best = lowest_rung(criterion, self.start, self.ratio, 4 if is_cheap else 2, self.rungs)
         if is_cheap:
             return lowest_rung(criterion, best, self.ratio**0.125, 2, 8)
-        return (
-            lowest_rung(criterion, best, self.ratio**0.5, 1, 1) if self.method.is_linear else best
-        )
+        if self.method.is_linear:
+            return lowest_rung(criterion, best, self.ratio**0.5, 1, 1)
+        return best
 
     def default(self) -> tuple[float, float]:
         """Alpha and the noise: the cautious GCV's, unless it took a rough signal for noise."""

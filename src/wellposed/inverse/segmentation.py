@@ -69,9 +69,9 @@ def segment(
         return fits if np.ndim(n_jumps) else fits[0]
     if alpha is None:
         noise = data.noise(noise, order=1)
-        alpha = price(noise, y.shape, absolute) * (
-            np.sqrt(masses[masses > 0].mean()) if absolute else 1
-        )
+        alpha = price(noise, y.shape, absolute)
+        if absolute:
+            alpha *= np.sqrt(masses[masses > 0].mean())
     else:
         alpha, noise = checks.as_number(alpha, "alpha"), None
     if data.axes == 1:

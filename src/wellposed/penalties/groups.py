@@ -168,10 +168,8 @@ class LatentGroupL2(GroupPenalty):
             sums = np.zeros(rows.shape)
             np.add.at(sums, columns, parts - shift)
             fitting = parts - shift + (rows - sums)[columns] / (counts[columns, None] + step / unit)
-            before, parts = (
-                parts,
-                shrink_groups(layout.groups, fitting + shift, unit, 0 * parts, 1)[0],
-            )
+            before = parts
+            parts = shrink_groups(layout.groups, fitting + shift, unit, 0 * parts, 1)[0]
             parts /= 1 + unit * self.l2_ratio
             shift += fitting - parts
             if np.abs([fitting - parts, parts - before]).max(initial=0.0) <= 1e-13 * unit:

@@ -80,9 +80,8 @@ def levels(y: np.ndarray, weights: np.ndarray, labels: np.ndarray, absolute: boo
             order = np.lexsort((channel, labels))
             shares = np.cumsum((weights / masses[labels])[order])  # each region adds one
             halves = np.arange(len(masses)) + 0.5
-            out[:] = (
-                sum(channel[order[shares.searchsorted(halves + by)]] for by in (-1e-9, 1e-9)) / 2
-            )
+            low, high = (channel[order[shares.searchsorted(halves + by)]] for by in (-1e-9, 1e-9))
+            out[:] = (low + high) / 2
         else:
             out[labels] = channel  # sums about a member are exact for a constant region
             out += np.bincount(labels, weights * (channel - out[labels])) / masses

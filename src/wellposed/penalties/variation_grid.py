@@ -35,7 +35,6 @@ def minimize(
     isotropic: bool,
     tol: float,
     max_iter: int,
-    start: Iterate | None = None,
 ) -> Iterate:
     """Stop at a gap of `tol` times the objective. y and the weights have a scale near one.
 
@@ -44,12 +43,11 @@ def minimize(
     shape, axes, tau = y.shape, y.ndim - 1, 1.0
     # Acceleration rests on the curvature of the loss, which a gap lacks.
     least_tau = 0.0 if weights is None or weights.min() > 0.1 else 0.06 / alpha
-    if start is None and alpha > 0.4 and max(shape[1:]) >= 32:
+    if alpha > 0.4 and max(shape[1:]) >= 32:
         start = _from_coarse(y, weights, alpha, isotropic, max(tol, 1e-4), max_iter)
-    if start is None:
-        start = Iterate(y, np.zeros((axes, *shape), np.float32))
-    else:
         tau = min(0.2 / np.sqrt(alpha), tau)
+    else:
+        start = Iterate(y, np.zeros((axes, *shape), np.float32))
     data, empty = Data(y, weights, isotropic), np.vdot(y, y if weights is None else y * weights) / 2
     reach = 0.0 if weights is None else np.abs(y).max()
     device = devices.active() if axes > 1 else None
@@ -83,9 +81,8 @@ def refine(
     y: np.ndarray, alpha: float, isotropic: bool, dual: np.ndarray, count: int
 ) -> np.ndarray:
     """So many steps from a dual point over alpha, which is updated: a prox for an outer method."""
-    state = InBands(
-        Data(y, None, isotropic), y + alpha * divergence(dual), alpha * dual, np.float64
-    )
+    u = y + alpha * divergence(dual)
+    state = InBands(Data(y, None, isotropic), u, alpha * dual, np.float64)
     state.sweep(alpha, _schedule(0.5, 0.0, count, len(dual))[0])
     u, scaled = state.result()
     np.divide(scaled, alpha, out=dual)

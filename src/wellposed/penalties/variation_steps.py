@@ -55,10 +55,8 @@ class _Band:
             ]
             for kind in (np.float64, dtype)
         )
-        self.u, self.dual = (
-            np.array(u[:, held], dtype, order="C"),
-            np.array(dual[::-1, :, held], dtype, order="C"),
-        )
+        self.u = np.array(u[:, held], dtype, order="C")
+        self.dual = np.array(dual[::-1, :, held], dtype, order="C")
         self.ahead, self.neighbours = self.u.copy(), _neighbours(y.shape[1:-1])
         self.state = _lines(self.u, 1), _lines(self.ahead, 1), _lines(self.dual, 2)
 
@@ -93,10 +91,8 @@ class InBands:
                         np.moveaxis(getattr(band, name), 1 + (name == "dual"), 0)
                         for band in (above, below)
                     )
-                    upper[-_HALO:], lower[:_HALO] = (
-                        lower[_HALO : 2 * _HALO],
-                        upper[-2 * _HALO : -_HALO],
-                    )
+                    upper[-_HALO:] = lower[_HALO : 2 * _HALO]
+                    lower[:_HALO] = upper[-2 * _HALO : -_HALO]
 
     def bounds(self, reach: float) -> np.ndarray:
         """The loss, the variation and the dual objective."""
@@ -144,20 +140,17 @@ class OnDevice:
 
     def _sizes(self, jumps: Any) -> Any:
         xp = self.device.xp
-        return (
-            xp.sqrt(xp.sum(jumps * jumps, axis=(0, 1), dtype=jumps.dtype))
-            if self.isotropic
-            else xp.abs(jumps)
-        )
+        if not self.isotropic:
+            return xp.abs(jumps)
+        return xp.sqrt(xp.sum(jumps * jumps, axis=(0, 1), dtype=jumps.dtype))
 
     def sweep(self, radius: Any, steps: np.ndarray) -> None:
         (y, weights), xp = self.rounded, self.device.xp
         for tau, sigma, theta in steps.tolist():
             self.dual += sigma * self._gradient(self.ahead)
             self.dual *= float(radius) / xp.clip(self._sizes(self.dual), min=float(radius))
-            move = (self._divergence(self.dual) + weights * (y - self.u)) * (
-                tau / (1 + tau * weights)
-            )
+            pull = self._divergence(self.dual) + weights * (y - self.u)
+            move = pull * (tau / (1 + tau * weights))
             self.u = self.u + move
             self.ahead = self.u + theta * move
 

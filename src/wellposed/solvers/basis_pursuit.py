@@ -102,9 +102,8 @@ class PursuitSolver:
             high *= 1e4
         low = max((each for each in self._lengths if excess(each) <= 0), default=high)
         while excess(low) > 0:
-            if low < (_WEAKEST * self.top) ** 2 or (
-                low < 1e-10 * self.top**2 and self.floor > bound
-            ):
+            is_weakest = low < (_WEAKEST * self.top) ** 2
+            if is_weakest or (low < 1e-10 * self.top**2 and self.floor > bound):
                 return result(low)
             high, low = low, low * max((bound / self._lengths[low] / 2) ** 2, 0.1)
         return result(brentq(excess, low, high, xtol=1e-300, rtol=1e-15, disp=False))
@@ -130,9 +129,8 @@ class PursuitSolver:
             coef, residual = self._elastic_net(engine, l1)
             dual, start = residual / l1, point_of(coef, 0.0, np.nan, np.nan)
             miss = float(np.linalg.norm(self._residual(coef)))
-            if miss <= _EXACT / 100 * self.length or (
-                miss > before / 2 and miss < _EXACT * self.length
-            ):
+            has_stalled = before / 2 < miss < _EXACT * self.length
+            if miss <= _EXACT / 100 * self.length or has_stalled:
                 break
             if miss > before / 10 and l1 * np.linalg.norm(dual) > 1e-6 * self.length:
                 l1 /= 10
@@ -157,9 +155,8 @@ class PursuitSolver:
         noises = max(NOISE, rounding) * size * terms.norms
         factor = shrinkage(np.abs(pulls - slopes), terms.weights, noises)
         least = factor * fit - factor**2 * squares
-        if (
-            self.eps and not (np.abs(pulls) > noises)[terms.ridges == 0].any()
-        ):  # any dual is feasible
+        # With the L2 term, any dual that leaves the free columns alone is feasible.
+        if self.eps and not (np.abs(pulls) > noises)[terms.ridges == 0].any():
             over = np.maximum(np.abs(pulls) - terms.weights, 0) * terms.ridges
             least = max(least, fit - over @ over / (4 * self.eps))
         gap = abs(objective - least) / max(objective, self.length * problem.cheapest)

@@ -53,10 +53,8 @@ class DantzigSolver(ProgramPath):
             gram = block @ block.T
             gram = gram.toarray() - np.outer(offsets, offsets) if sparse.issparse(gram) else gram
             self._gram = np.hstack([gram, -gram]), features  # for positive and negative parts
-        centres, reaches = (
-            _ZOOM * self.at_zero[features],
-            _ZOOM * self.alpha * self.reaches[features],
-        )
+        centres = _ZOOM * self.at_zero[features]
+        reaches = _ZOOM * self.alpha * self.reaches[features]
         parts, dual = self.program.solve(
             self._gram[0],
             np.tile(self.costs[features], 2),
@@ -74,6 +72,5 @@ class DantzigSolver(ProgramPath):
         gap = max(abs(cost - bound) / max(cost, 1), (np.abs(self.correlations) - limits).max())
         coef = np.zeros(len(limits))
         coef[features] = self.coef * self.factors[features] * self.length
-        return point_of(
-            coef, problem.null.intercepts[0], cost * problem.cheapest * self.length, gap
-        )
+        objective = cost * problem.cheapest * self.length
+        return point_of(coef, problem.null.intercepts[0], objective, gap)

@@ -105,9 +105,8 @@ class Level:
         while True:
             self.cycle(residual, direction)
             if curvatures is not None:
-                graphs.add_scaled(
-                    direction, -graphs.dots(direction, product) / curvatures, previous
-                )
+                overlaps = graphs.dots(direction, product) / curvatures
+                graphs.add_scaled(direction, -overlaps, previous)
             graphs.multiply(self.graph, self.ground, direction, product)
             curvatures, slopes = graphs.dots(direction, product), graphs.dots(direction, residual)
             curvatures[curvatures <= 0] = np.inf  # this column is solved

@@ -66,9 +66,8 @@ class ProgramPath(ABC):
 
     def solve(self, alpha: float) -> Point:
         """The solution, with its gap over all of X."""
-        for _ in range(
-            _MOST_STRIDES
-        ):  # which keep the set small, and take fewer pivots than a leap
+        # Strides keep the set small, and take fewer pivots than a leap.
+        for _ in range(_MOST_STRIDES):
             if alpha >= _STRIDE * self.alpha or not self._is_crowded(alpha):
                 break
             self._begin(_STRIDE * self.alpha)

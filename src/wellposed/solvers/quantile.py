@@ -175,9 +175,8 @@ class QuantileSolver(ProgramPath):
         problem, features, coef = self.problem, self.columns.features, self.rest.copy()
         coef[features] += self.steps / self.view.norms[features]
         for side, bounds in zip((1, -1), (problem.terms.upper, problem.terms.lower)):
-            hit = features[
-                side * (bounds[features] - coef[features]) <= NOISE * abs(coef[features])
-            ]
+            distances = side * (bounds[features] - coef[features])
+            hit = features[distances <= NOISE * abs(coef[features])]
             coef[hit] = bounds[hit]
         objective = self._losses(self.residual).sum() + limits @ np.abs(coef)
 
@@ -186,9 +185,8 @@ class QuantileSolver(ProgramPath):
         factor = shrinkage(pulls * is_open, limits, self.noises())
         if self.view.centre and abs(self.dual @ self.roots) > NOISE * np.linalg.norm(self.dual):
             factor = 0.0
-        prices = np.maximum(factor * pulls - limits - self.noises(), 0) @ np.where(
-            is_open, 0, rooms
-        )
+        excesses = np.maximum(factor * pulls - limits - self.noises(), 0)
+        prices = excesses @ np.where(is_open, 0, rooms)
         bound = factor * self.dual @ self.target - prices + limits @ np.abs(self.rest)
         gap = abs(objective - bound) / max(problem.null.loss, objective, 1e-300)
         return point_of(coef, self.intercept + self.shift, objective, gap)
@@ -205,11 +203,8 @@ def quantile_alpha_max(problem: Problem) -> float:
         """A solution's loss, its penalty above that at rest, and the strongest pull."""
         point = solver.solve(alpha)
         moved = weights[point.variables] @ np.abs(point.values - solver.rest[point.variables])
-        return (
-            solver.loss.of_residuals(solver.residual) @ solver.roots,
-            moved,
-            solver.strongest_pull(),
-        )
+        loss = solver.loss.of_residuals(solver.residual) @ solver.roots
+        return loss, moved, solver.strongest_pull()
 
     base, _, top = parts(4 * (norms[held] / weights[held]).max())  # no pull can be that strong
     ties = np.abs(solver.residual) <= 1e-9 * solver.unit * solver.roots

@@ -103,7 +103,6 @@ def _packed(block: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
 def joined(blocks: list[Any], axis: int) -> Any:
     """Concatenate matrices. The result is sparse if any of them is."""
     if any(map(sparse.issparse, blocks)):
-        return (sparse.hstack if axis else sparse.vstack)(
-            list(map(sparse.csr_array, blocks)), "csr"
-        )
+        stack = sparse.hstack if axis else sparse.vstack
+        return stack([sparse.csr_array(block) for block in blocks], "csr")
     return np.concatenate(blocks, axis)

@@ -57,11 +57,8 @@ class Coupled(Structure):
         free, roots = patch.free, self.roots
         curvature = 1.0 if state.curvatures is None else state.curvatures.mean() + 1e-12
         ridges = alpha * self.coupling.direct.diagonal()
-        ridges = (
-            ridges.repeat((len(state.coef) - free) // self.tasks)[:, None]
-            if self.tasks > 1
-            else ridges
-        )
+        if self.tasks > 1:
+            ridges = ridges.repeat((len(state.coef) - free) // self.tasks)[:, None]
         diagonal = np.tile(curvature * patch.norms[:, None] ** 2 + 1e-300, state.coef.shape[1])
         if roots is None:
             diagonal[free:] += ridges

@@ -118,9 +118,8 @@ class Disjoint(Grouped):
     ) -> tuple[Model, np.ndarray]:
         """The model with these curvatures, and the diagonal of its Hessian."""
         if curvatures is None:
-            return model, (patch.norms**2 + 1e-200).repeat(patch.smooth.outputs).reshape(
-                len(model.rows), -1
-            )
+            diagonal = (patch.norms**2 + 1e-200).repeat(patch.smooth.outputs)
+            return model, diagonal.reshape(len(model.rows), -1)
         both = np.zeros((2, len(curvatures), model.weights.shape[1]), model.weights.dtype)
         both[:, :, : curvatures.shape[1]] = curvatures + self.damping, curvatures
         shares = both[1] if patch.smooth.is_coupled else both[1, :0]

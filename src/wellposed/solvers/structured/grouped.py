@@ -22,10 +22,9 @@ _LARGEST_TRACE = 3e9  # multiplications, for exact degrees of freedom
 
 
 class Grouped(Structure):
-    """What disjoint and overlapping groups share."""
-
     has_working_sets = is_certified = True
     directions = None
+    kept: np.ndarray  # the groups that a restriction has
 
     def __init__(self, penalty: Penalty, layout: Layout) -> None:
         self.penalty, self.groups, self.l2_ratio = penalty, layout.groups, layout.l2_ratio
@@ -44,8 +43,6 @@ class Grouped(Structure):
         membership = Membership.of_sizes(sizes[kept], members[members >= 0])
         small.groups = Groups(*membership, weights[kept], l1s[variables])
         return small
-
-    kept: np.ndarray  # the groups that a restriction has
 
     def value(self, coef: np.ndarray) -> float:
         ridge = self.l2_ratio and self.l2_ratio * np.vdot(coef, coef) / 2
@@ -72,9 +69,9 @@ class Grouped(Structure):
         if fit.gap > tol or (errors <= limits).all():
             return fit
         state = self.improve(patch, fit._replace(gap=tol), alpha, tol, 0, max_iter)[0]
-        finer = self.certify(
-            patch, self.settle(patch, state)[0] if patch.free else state, alpha, tol
-        )
+        if patch.free:
+            state = self.settle(patch, state)[0]
+        finer = self.certify(patch, state, alpha, tol)
         return finer if finer.gap <= tol else fit
 
     def polish(self, patch: Patch, state: State, alpha: float) -> State:

@@ -84,9 +84,8 @@ class Overlapping(Grouped):
     def completed(self, wanted: np.ndarray) -> np.ndarray:
         """A variable can stay at zero only as part of a zero group, or under the L1 term."""
         is_zero = self._clear_of(wanted) & (self.groups.weights > 0)
-        held = np.bincount(
-            self.groups.members, is_zero.repeat(np.diff(self.groups.starts)), len(wanted)
-        )
+        by_member = is_zero.repeat(np.diff(self.groups.starts))
+        held = np.bincount(self.groups.members, by_member, len(wanted))
         return np.flatnonzero(wanted | ((held == 0) & (self.groups.l1s == 0)))
 
     def priorities(self, pulls: np.ndarray, level: float, inside: np.ndarray) -> np.ndarray:

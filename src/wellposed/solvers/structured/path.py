@@ -107,10 +107,8 @@ class StructuredPath:
                 batch = batch[batch >= _BATCH_SPAN * batch[0]]
                 rows, coef = trail[-1]
                 variables = outlook.admit(rows[count:][coef[count:].any(axis=1)] - count, batch[-1])
-            patch, small = (
-                self.patch(variables) if outlook else self._everything,
-                structure.restricted(variables),
-            )
+            patch = self.patch(variables) if outlook else self._everything
+            small = structure.restricted(variables)
             rows, coefs = np.append(np.arange(count), count + variables), []
             for places, coef in trail:
                 whole[places] = coef
@@ -123,13 +121,9 @@ class StructuredPath:
                 fits.append(small.solve(patch, guess, alpha, self.tol, self.max_iter))
                 coefs.append(fits[-1].state.coef)
                 # On a large patch a wasted solve costs more than a look at all columns.
-                if (
-                    len(fits) == len(batch)
-                    or len(variables) * self.smooth.outputs * _LARGE > self.size
-                ):
-                    good += (
-                        outlook.clear(fits[good:], batch[good:]) if outlook else len(fits) - good
-                    )
+                is_large = len(variables) * self.smooth.outputs * _LARGE > self.size
+                if len(fits) == len(batch) or is_large:
+                    good = good + outlook.clear(fits[good:], batch[good:]) if outlook else len(fits)
                     if good < len(fits):
                         break
             small.hand_back(structure)

@@ -89,6 +89,11 @@ class Terms:
     def free(self) -> np.ndarray:
         return np.union1d(self.unpenalized, self.structure.free)
 
+    @property
+    def usable(self) -> np.ndarray:
+        """The columns that are not left out."""
+        return np.union1d(self.structure.columns, self.free)
+
     def offsets(self, rows: np.ndarray) -> np.ndarray:
         return np.zeros((self.outputs, len(rows))) if self.offset is None else self.offset[:, rows]
 
@@ -253,17 +258,13 @@ class Shared(Structured):
         if self.has_intercepts:
             intercepts = intercepts + solved.effects[0]
         if isinstance(view, SparseView):
-            intercepts = (
-                intercepts
-                + view.offsets[self.driver.structure.columns[solved.variables]] @ solved.coef
-            )
+            columns = self.driver.structure.columns[solved.variables]
+            intercepts = intercepts + view.offsets[columns] @ solved.coef
         variables = np.flatnonzero(sums)
         return Point(variables, sums.ravel()[variables], intercepts, solved.objective, solved.gap)
 
     def unpenalized_point(self) -> Point:
-        return plain_fit(
-            self.view, self.terms, np.union1d(self.terms.structure.columns, self.terms.free)
-        )
+        return plain_fit(self.view, self.terms, self.terms.usable)
 
     def scores(self, points: list[Point], rows: np.ndarray) -> np.ndarray:
         columns, coefs = stack(points, self.view.shape[1])
@@ -279,17 +280,14 @@ def _compressed(view: DenseView, smooth: Smooth) -> tuple[View, Smooth]:
     gram, p, target = view.gram(), view.shape[1], smooth.target
     gram.flat[:: p + 1] += view.norms == 0
     factor, failure = linalg.lapack.dpotrf(gram, clean=True)
-    if (
-        failure or (factor.diagonal() < 1e-3 * view.norms).any()
-    ):  # squaring has cost too many digits
-        whole = linalg.qr(
-            np.vstack([view.gather(np.arange(p)), target]).T, mode="r", overwrite_a=True
-        )[0]
+    has_lost_digits = failure or (factor.diagonal() < 1e-3 * view.norms).any()
+    if has_lost_digits:  # by squaring
+        augmented = np.vstack([view.gather(np.arange(p)), target]).T
+        whole = linalg.qr(augmented, mode="r", overwrite_a=True)[0]
         factor, short = whole[:p, :p], whole[:p, p:].T
     else:
         pulls = np.column_stack([view.correlate(each) for each in target])
         short = linalg.solve_triangular(factor, pulls, trans="T").T
     constant = max(np.vdot(target, target) - np.vdot(short, short), 0.0) / 2
-    return plain_view(factor * (view.norms > 0)), Smooth.of_squares(
-        np.ascontiguousarray(short), constant
-    )
+    square = plain_view(factor * (view.norms > 0))
+    return square, Smooth.of_squares(np.ascontiguousarray(short), constant)

@@ -43,9 +43,8 @@ class Sorted(Structure):
     ) -> tuple[State, int]:
         size, n = np.count_nonzero(fit.state.coef) + patch.free, fit.state.residual.size
         clusters = len(np.unique(np.abs(fit.state.coef))) + patch.free
-        cost = (4e5 + 8 * size * n + clusters**2 * (n + clusters) / 4) / (
-            patch.block.size * patch.smooth.outputs + 5e4
-        )
+        work = 4e5 + 8 * size * n + clusters**2 * (n + clusters) / 4
+        cost = work / (patch.block.size * patch.smooth.outputs + 5e4)  # in gradient steps
         if clusters > _LARGEST_SYSTEM or size * n > _LARGEST_ROOT or cost > 20 + spent:
             return super().improve(patch, fit, alpha, tol, spent, left)
         count = min(max(int(cost / 2), 3), left)
@@ -70,9 +69,8 @@ class Sorted(Structure):
         entries = np.concatenate([np.arange(lead), support])
 
         atoms = running_sums(patch.curvature_roots(state, entries, 1e-12), lead, signs, ends)
-        pulls = running_sums(
-            patch.adjoint(state.residual).reshape(-1, 1)[entries], lead, signs, ends
-        )[:, 0]
+        entry_pulls = patch.adjoint(state.residual).reshape(-1, 1)[entries]
+        pulls = running_sums(entry_pulls, lead, signs, ends)[:, 0]
         gram, count = atoms @ atoms.T, len(atoms)
         weights = np.append(np.zeros(lead), self.weights[: len(support)].cumsum()[ends])
         lower = np.where(weights > 0, 0.0, -np.inf)

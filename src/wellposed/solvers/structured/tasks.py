@@ -33,11 +33,8 @@ class OwnRows(Structured):
     def __init__(self, view: View, terms: Terms, tasks: np.ndarray, count: int) -> None:
         self.view, self.terms, self.tasks, self.count = view, terms, tasks, count
         (n, p), loss, own = view.shape, terms.loss, tasks[view.rows]
-        y, offsets, structure = (
-            terms.y[:, view.rows],
-            terms.offsets(view.rows),
-            copy(terms.structure),
-        )
+        y, offsets = terms.y[:, view.rows], terms.offsets(view.rows)
+        structure = copy(terms.structure)
         shares, roots = np.bincount(own, view.weights, count), view.root_weights
         self.is_present = shares > 0
         # Projects rows that carry root weights onto their tasks' means.
@@ -91,20 +88,15 @@ class OwnRows(Structured):
     def unpenalized_point(self) -> Point:
         view, p, whole = self.view, self.view.shape[1], self.terms
         coef, intercepts, objective, gap = np.zeros((self.count, p)), self.base.copy(), 0.0, 0.0
-        weights, columns = (
-            view.spread(view.weights),
-            np.union1d(whole.structure.columns, whole.free),
-        )
+        weights, columns = view.spread(view.weights), whole.usable
         for task, rows in enumerate(rows_by_task(self.tasks, self.count)):
             if self.is_present[task]:
                 own = view.only(rows)
                 point = plain_fit(own, whole, columns[columns < p])
                 coef[task, point.variables] = point.values / own.scales[point.variables]
                 intercepts[task] = point.intercepts[0] + coef[task] @ (view.means - own.means)
-                objective, gap = (
-                    objective + weights[rows].sum() * point.objective,
-                    max(gap, point.gap),
-                )
+                objective += weights[rows].sum() * point.objective
+                gap = max(gap, point.gap)
         flat = (coef * view.scales).ravel()
         return Point(flat.nonzero()[0], flat[flat != 0], intercepts, objective, gap)
 
