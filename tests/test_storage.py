@@ -32,6 +32,14 @@ def test_stored_results_still_predict_and_report(name, tmp_path):
     ).read_text(encoding="utf-8")
 
 
+def test_predictions_never_replace_the_model(tmp_path, capsys):
+    folder = shutil.copytree(STORED / "format-1-fit", tmp_path / "run")
+    output = [f"--out={folder / 'model.npz'}", "--overwrite"]
+    assert main(["predict", str(folder), str(STORED / "table.csv"), *output]) == 1
+    assert "is an input" in capsys.readouterr().err
+    wp.load(folder)
+
+
 def header(content):
     return np.frombuffer(json.dumps(content).encode(), np.uint8)
 

@@ -28,6 +28,7 @@ class LaplacianRegressor(Numbers, GraphModel):
         training rows. With a kernel, give such a matrix here instead.
     kernel, gamma, degree, coef0, n_centres : as in `KernelTikhonov`.
     smoothness : the graph's weight beside the kernel's norm. A list is tuned along with alpha.
+    cv : as in `Regressor`, but a splitter or a list of splits numbers the labelled rows alone.
 
     Attributes
     ----------
