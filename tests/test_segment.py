@@ -56,6 +56,18 @@ def test_noise_alone_rarely_gets_a_jump(rng):
     assert sum(len(wp.segment(y).jumps) > 0 for y in rng.normal(size=(100, 300))) <= 4
 
 
+@pytest.mark.parametrize("shape", [(600,), (40, 40)])
+@pytest.mark.parametrize("kind", ["counts", "rounded"])
+def test_coarse_noise_is_not_taken_for_signal(rng, kind, shape):
+    noise = rng.poisson(0.1, shape) if kind == "counts" else rng.normal(0, 0.3, shape).round()
+    step = 2.0 * (np.arange(shape[-1]) >= shape[-1] // 2) + np.zeros(shape)
+    for method in (wp.segment, wp.denoise):
+        fit = method(step + noise)
+        assert fit.noise == pytest.approx(noise.std(), rel=0.25)
+        assert np.var(fit.coef - step) < 0.5 * noise.var()
+        np.testing.assert_allclose(method(step).coef, step, atol=1e-9)
+
+
 def test_the_absolute_loss_ignores_an_outlier():
     assert wp.segment([1, 1, 9, 1, 1], 5, loss="absolute").coef.tolist() == [1] * 5
 

@@ -14,9 +14,10 @@ from .estimators.structured import GroupLasso, Slope
 from .estimators.table_model import TableModel
 from .estimators.tikhonov import Tikhonov
 from .inverse.denoising import denoise
-from .inverse.ensembles import invert_ensemble
+from .inverse.ensembles import EnsembleSolution, invert_ensemble
 from .inverse.inversion import invert
-from .inverse.segmentation import segment
+from .inverse.segmentation import Segmentation, segment
+from .inverse.signals import Recovery
 from .io.models import load, save
 from .io.table import Table, read_table
 from .report.plots import plot_curve, plot_path
@@ -36,6 +37,7 @@ __all__ = [
     "DantzigSelector",
     "EarlyStopping",
     "ElasticNet",
+    "EnsembleSolution",
     "FeatureList",
     "GroupLasso",
     "GroupPath",
@@ -49,7 +51,9 @@ __all__ = [
     "MultiTaskClassifier",
     "MultiTaskRegressor",
     "Path",
+    "Recovery",
     "Regressor",
+    "Segmentation",
     "SignatureClassifier",
     "SignatureRegressor",
     "Slope",

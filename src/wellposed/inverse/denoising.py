@@ -56,7 +56,7 @@ def denoise(
     with working_on(device):
         if alpha is None:
             noise = data.noise(noise, order=2)
-            alpha = _least_risk(data, noise, isotropic)
+            alpha = _default_alpha(data, noise, isotropic)
         else:
             alpha, noise = checks.as_number(alpha, "alpha"), None
         fit = _solve(data, alpha, isotropic, tol, max_iter)
@@ -99,6 +99,17 @@ def _solve(
     fit.u += data.means
     fit.objective, fit.gap = (float(each * unit * scale**2) for each in (fit.objective, fit.gap))
     return fit
+
+
+def _default_alpha(data: Signal, noise: float, isotropic: bool) -> float:
+    """Ties would pass for smoothing, so coarse data get as much noise again, to break them."""
+    if not (data.is_coarse and noise):
+        return _least_risk(data, noise, isotropic)
+    dithered, weights = copy(data), 1.0 if data.weights is None else data.weights
+    dither = np.random.default_rng(0).normal(0, noise, data.values.shape)
+    dithered.values = data.values + dither / np.sqrt(np.where(weights > 0, weights, np.inf))
+    dithered.measure()
+    return _least_risk(dithered, 2**0.5 * noise, isotropic) / 2**0.5
 
 
 def _least_risk(data: Signal, noise: float, isotropic: bool) -> float:

@@ -1,6 +1,7 @@
 """A user's signal as channels on a grid, its noise level, and what is returned for it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,26 @@ class Signal:
         if given is not None:
             return checks.as_number(given, "noise")
         sizes = _differences(self.values, self.weights, order) if self.axes > 1 else np.empty(0)
-        return _robust_scale(sizes if sizes.size else _differences(*self.observed, order))
+        scale = _robust_scale(sizes if sizes.size else _differences(*self.observed, order))
+        return max(scale, self._reversals()) if self.is_coarse else scale
+
+    @cached_property
+    def is_coarse(self) -> bool:
+        """Whether most neighbours are tied, as in sparse counts or after heavy rounding."""
+        steps = _outside_flat_areas(np.diff(self.observed[0]).ravel())
+        return 2 * np.count_nonzero(steps) < len(steps)
+
+    def _reversals(self) -> float:
+        """Noise undoes its own steps along every axis, so their products average minus its
+        variance. Unlike a quantile, this sees noise that touches only a few points."""
+        values, weights = self.observed if self.axes == 1 else (self.values, self.weights)
+        undone = np.full(values.shape, np.inf)
+        for axis in range(1, values.ndim):
+            along = values.swapaxes(0, axis)
+            steps = np.diff(along, axis=0, prepend=along[:1], append=along[-1:])
+            undone = np.minimum(undone, (-steps[1:] * steps[:-1]).swapaxes(0, axis))
+        weighted = undone if weights is None else (undone * weights)[:, weights > 0]
+        return float(np.sqrt(max(weighted.mean(), 0.0)))
 
 
 def find_channel_axis(axis: Any, shape: tuple[int, ...]) -> int | None:
@@ -138,12 +158,18 @@ def _differences(values: np.ndarray, weights: np.ndarray | None, order: int) -> 
     return (np.abs(values[:, known]) / np.sqrt(variances[known])).ravel()
 
 
+def _outside_flat_areas(steps: np.ndarray) -> np.ndarray:
+    if not steps.any():
+        return steps[:0]
+    varies = np.logical_or.reduceat(steps, np.arange(0, len(steps), _FLAT_RUN))
+    return steps[varies.repeat(_FLAT_RUN)[: len(steps)]]
+
+
 def _robust_scale(sizes: np.ndarray) -> float:
     """The standard deviation of the Gaussian part, whatever the jumps and flat areas."""
     if not sizes.any():
         return 0.0
-    varies = np.logical_or.reduceat(sizes, np.arange(0, len(sizes), _FLAT_RUN))
-    sizes = sizes[varies.repeat(_FLAT_RUN)[: len(sizes)]]
+    sizes = _outside_flat_areas(sizes)
     middle, upper = np.quantile(sizes, [0.5, 0.75], method="lower")
     rough = middle / 0.6745 or upper / 1.1503  # rounding to whole numbers can make half of them 0
     return float(np.sqrt(np.mean(sizes[sizes <= 3 * rough] ** 2)) / 0.9866)
