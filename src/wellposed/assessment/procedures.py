@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -78,6 +79,33 @@ class SignatureProcedure(Procedure):
         return columns[entered[entered.sum(axis=1) <= limit].any(axis=0)]
 
 
+def _keep_groups_whole(
+    model: Any, y: np.ndarray, groups: np.ndarray, has_classes: bool
+) -> dict[str, np.ndarray]:
+    """The options that take groups to a model's inner folds. If it has none, set its folds."""
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+    from sklearn.utils.validation import has_fit_parameter
+
+    if has_fit_parameter(model, "groups"):
+        return {"groups": groups}
+    if hasattr(model, "steps"):
+        return {
+            f"{name}__{option}": groups
+            for name, step in model.steps
+            if hasattr(step, "fit")
+            for option in _keep_groups_whole(step, y, groups, has_classes)
+        }
+    cv = model.get_params(deep=False).get("cv", ())
+    if cv is None or isinstance(cv, Integral):
+        count = min(5 if cv is None else int(cv), len(np.unique(groups)))
+        cv = (StratifiedGroupKFold if has_classes else GroupKFold)(count)
+    if hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes(
+        "split", ["groups"]
+    ):
+        model.set_params(cv=list(cv.split(y, y, groups)))
+    return {}
+
+
 class EstimatorProcedure(Procedure):
     """Any scikit-learn estimator, cloned and fitted afresh in each fold."""
 
@@ -104,23 +132,24 @@ class EstimatorProcedure(Procedure):
         from sklearn.utils import get_tags
 
         X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        if get_tags(self.estimator).input_tags.pairwise:
+            X = np.asarray(X)[:, train]
         covariates = {name: values[rows] for name, values in self.covariates.items()}
-        return np.asarray(X)[:, train] if get_tags(self.estimator).input_tags.pairwise else X, {
-            "covariates": covariates
-        } if covariates else {}
+        options = {"covariates": covariates} if covariates else {}
+        return X, options
 
     def _fit(self, rows: np.ndarray, rng: np.random.Generator) -> Any:
         from sklearn.base import clone
-        from sklearn.utils.validation import has_fit_parameter
 
         model = clone(self.estimator)
-        (_, groups, names) = self.sampling
-        (X, options) = self._inputs(rows, rows)
         seeds = [name for name in model.get_params() if name.rpartition("__")[2] == "random_state"]
         model.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31))))
-        if groups is not None and has_fit_parameter(model, "groups"):
-            options["groups"] = groups[rows]
-        return model.fit(X, self.y[rows] if names is None else names[self.y[rows]], **options)
+        _, groups, names = self.sampling
+        X, options = self._inputs(rows, rows)
+        y = self.y[rows] if names is None else names[self.y[rows]]
+        if groups is not None:
+            options |= _keep_groups_whole(model, y, groups[rows], names is not None)
+        return model.fit(X, y, **options)
 
     def run(self, fold: Fold, rng: np.random.Generator) -> Outcome:
         model, (X, options) = self._fit(fold.train, rng), self._inputs(fold.test, fold.train)
