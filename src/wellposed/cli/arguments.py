@@ -96,7 +96,11 @@ def _add_protocol(command: argparse.ArgumentParser, permutations: int = 99) -> N
     )
     add("--repeats", type=at_least(1), default=3, metavar="R", help="of the outer loop (3)")
     add("--folds", type=at_least(2), default=5, metavar="K", help="outer folds (5)")
-    add("--positive", metavar="CLASS", help="the class that sensitivity refers to (last by name)")
+    add(
+        "--positive",
+        metavar="CLASS",
+        help="the class that sensitivity refers to (the one facing a control, or last by name)",
+    )
     add(
         "--seed",
         dest="random_state",
@@ -149,7 +153,7 @@ def _add_model(command: argparse.ArgumentParser) -> None:
         "--size",
         type=number_or_rule(at_least(0)),
         metavar="K",
-        help="of the best subset: a number or a rule (ebic)",
+        help="of the best subset: a number or a rule (mdl)",
     )
     add("--quantile", type=strength, metavar="Q", help="that the LAD lasso fits (0.5)")
     add(
@@ -163,7 +167,12 @@ def _add_model(command: argparse.ArgumentParser) -> None:
         choices=["rbf", "laplacian", "polynomial", "linear"],
         help="(rbf; for early-stopping, none)",
     )
-    add("--gamma", type=strengths, metavar="A,B", help="the kernel's scale; several are tuned")
+    add(
+        "--gamma",
+        type=strengths,
+        metavar="A,B",
+        help="the kernel's scale; --model kernel tunes several",
+    )
 
 
 def _add_output(command: argparse.ArgumentParser, required: bool) -> None:

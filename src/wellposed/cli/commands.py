@@ -16,6 +16,7 @@ from wellposed.cli import signals
 from wellposed.cli.arguments import parser
 from wellposed.cli.terminal import note, progress_bar, say, show_table
 from wellposed.extras import require
+from wellposed.io.reading.names import counted
 from wellposed.io.results import (
     check_destination,
     check_files,
@@ -137,7 +138,8 @@ def _show(summary: dict[str, Any], chosen: dict[str, float], folder: Path) -> No
         {True: "bold green", False: "bold red", None: "bold"}[summary["beats_shuffled"]],
     )
     tested = f" and {summary['n_test']} test" * bool(summary["n_test"])
-    size = f"{summary['n_train']} training{tested} samples by {summary['n_features']:,} features"
+    features = counted(summary["n_features"], "feature")
+    size = f"{summary['n_train']} training{tested} samples by {features}"
     say(", ".join([size, *(f"{name} = {value:.3g}" for name, value in chosen.items())]))
     show_table(*list_table(summary, brief=True))
     if (pathways := summary.get("pathways")) and (found := pathways["chosen"]):

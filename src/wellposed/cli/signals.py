@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wellposed.cli.values import at_least, strength
+from wellposed.io.reading.names import counted
 
 _SHOWN = 60  # segments in the terminal
 
@@ -88,11 +89,12 @@ def _announce(options: Namespace, fit: Any) -> str:
     from wellposed.cli.terminal import say
 
     jumps = getattr(options, "jumps", None)
-    title = f"alpha = {fit.alpha:.4g}" if jumps is None else f"at most {jumps} jumps"
+    title = f"alpha = {fit.alpha:.4g}" if jumps is None else f"at most {counted(jumps, 'jump')}"
     basis = "" if fit.noise is None else f", for noise of standard deviation {fit.noise:.3g}"
     verdict = f"The relative duality gap is {fit.gap:.1g}."
     if fit.status == "heuristic":
-        verdict = f"A heuristic found {fit.labels.max() + 1:,} regions; better ones may exist."
+        regions = counted(fit.labels.max() + 1, "region")
+        verdict = f"A heuristic found {regions}; better ones may exist."
     elif fit.iterations == 0:
         verdict = "The result is exact."
     say(f"{title}{basis}. {verdict}")
@@ -188,4 +190,4 @@ class _ColumnJob:
         table = [list(map(printable, row[by is None :])) for row in [header, *segments[:_SHOWN]]]
         show_table(table[0], table[1:])
         if len(segments) > _SHOWN:
-            say(f"The result holds {len(segments) - _SHOWN:,} more segments.")
+            say(f"The result holds {counted(len(segments) - _SHOWN, 'more segment')}.")

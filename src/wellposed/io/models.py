@@ -51,6 +51,8 @@ def save(model: Any, file: str | os.PathLike[str]) -> None:
     ...     wp.load(pathlib.Path(folder, "model.npz")).features()
     [4]
     """
+    if inspect.isclass(model) or not hasattr(model, "fit"):
+        raise TypeError(f"save needs a fitted estimator, not a {type(model).__name__}")
     check_is_fitted(model)
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": wellposed.__version__, "model": _encode(model, arrays)}

@@ -8,9 +8,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wellposed.atomic import replacing
+from wellposed.io.reading.names import counted
 from wellposed.io.results import annotation_names, read_json
 from wellposed.report.figures import Figures
 from wellposed.report.tables import list_table
+from wellposed.tuning.criteria import PENALIZED_LIKELIHOODS
 
 _CORRELATED = 0.5  # a later feature is shown as a companion from this absolute correlation on
 
@@ -34,6 +36,7 @@ def write_report(folder: Path, annotations: dict[str, dict[str, str]] | None = N
     environment.filters["spell"] = lambda value, form="g": (
         "" if value is None else format(value, form)
     )
+    environment.filters["counted"] = counted
     page = environment.get_template(
         f"{'select' if summary['command'] == 'select' else 'fit'}.html"
     ).render(
@@ -46,6 +49,7 @@ def write_report(folder: Path, annotations: dict[str, dict[str, str]] | None = N
         effects=[_effect(feature) for feature in features],
         companions=_companions(features),
         correlated=_CORRELATED,
+        criteria=PENALIZED_LIKELIHOODS,
     )
     (folder / "figures").mkdir(exist_ok=True)
     files = {f"figures/{name}.svg": svg for name, svg in figures.items()} | {"report.html": page}

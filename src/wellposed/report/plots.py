@@ -7,9 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from wellposed.report.style import BLUE, GREY, INK, PALETTE, label
+from wellposed.tuning.criteria import PENALIZED_LIKELIHOODS
 from wellposed.tuning.cross_validation import Curve
 
 _MOST_LINES = 500
+_CRITERION_SPAN = 50.0
 _COUNTS = {"n_iter": "Steps", "size": "Features"}
 _VALUES = {
     "gcv": "GCV",
@@ -18,10 +20,10 @@ _VALUES = {
 }
 
 
-def plot_path(fitted: Any, ax: Axes | None = None) -> Axes:
+def plot_path(model: Any, ax: Axes | None = None) -> Axes:
     """Plot the coefficients of a `Path`, or of an estimator's `path_`, against alpha.
 
-    The largest few are named. Returns the axes, which are new unless given.
+    The largest few of the chosen model are named. Returns the axes, which are new unless given.
 
     >>> import numpy as np, wellposed as wp
     >>> from matplotlib.figure import Figure
@@ -29,21 +31,25 @@ def plot_path(fitted: Any, ax: Axes | None = None) -> Axes:
     >>> wp.plot_path(wp.Lasso().fit(X, X[:, 3]), Figure().subplots()).get_xlabel()
     'alpha (dotted: chosen)'
     """
-    path = getattr(fitted, "path_", fitted)
+    path = getattr(model, "path_", model)
     if not hasattr(path, "coefs") or len(path) < 2:
         raise ValueError(
             "plot_path needs a Path, or a Regressor or Classifier whose alpha is a rule"
         )
     sizes, p = abs(path.coefs).max(axis=0).toarray().ravel(), len(path[0].coef)
-    shown = np.argsort(-sizes, kind="stable")[: min(_MOST_LINES, np.count_nonzero(sizes))]
-    names = getattr(fitted, "feature_names_in_", [f"x{j}" for j in range(p)])
+    strength, chosen = _strength_of(model)
+    at_choice = sizes
+    if chosen is not None:
+        at_choice = abs(path.coefs[[_place(path.alphas, strength, chosen)]]).toarray().ravel()
+    shown = np.lexsort((-sizes, -at_choice))[: min(_MOST_LINES, np.count_nonzero(sizes))]
+    names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(p)])
     order = np.argsort(path.alphas)
     ax, lines = ax or _new_axes(), path.coefs[:, shown].toarray()[order].T
-    draw_path(ax, path.alphas[order], lines, [names[j % p] for j in shown], *_strength_of(fitted))
+    draw_path(ax, path.alphas[order], lines, [names[j % p] for j in shown], strength, chosen)
     return ax
 
 
-def plot_curve(estimator: Any, ax: Axes | None = None) -> Axes:
+def plot_curve(model: Any, ax: Axes | None = None) -> Axes:
     """Plot the curve that an estimator was tuned on, with one standard error where it has one.
 
     >>> import numpy as np, wellposed as wp
@@ -52,15 +58,15 @@ def plot_curve(estimator: Any, ax: Axes | None = None) -> Axes:
     >>> wp.plot_curve(wp.Tikhonov("gcv").fit(X, X[:, 3]), Figure().subplots()).get_ylabel()
     'GCV'
     """
-    if (curve := getattr(estimator, "curve_", None)) is None:
+    if (curve := getattr(model, "curve_", None)) is None:
         raise ValueError("plot_curve needs a fitted estimator that has been tuned")
     if curve.errors.ndim > 1:  # a signature's, at the chosen ridge
         curve = Curve(
             curve.grid, curve.errors[:, curve.best[1]], curve.standard_errors[:, curve.best[1]]
         )
     ax = ax or _new_axes()
-    draw_curve(ax, curve, *_strength_of(estimator), getattr(estimator, "rule_", None))
-    if getattr(estimator, "scoring", None) is not None:
+    draw_curve(ax, curve, *_strength_of(model), getattr(model, "rule_", None))
+    if getattr(model, "scoring", None) is not None:
         ax.set_ylabel("Minus the held-out score")
     return ax
 
@@ -74,15 +80,21 @@ def _new_axes() -> Axes:
 def draw_path(
     axes: Axes, grid: Any, lines: np.ndarray, names: list[str], strength: str, chosen: float | None
 ) -> None:
-    """`lines` has a row for each coefficient, the most important first."""
-    grid = _positions(grid, strength)
+    """`lines` has a row for each coefficient, the most important first.
+
+    If a model was chosen, only its own coefficients are named, the largest first.
+    """
+    named = np.arange(len(lines))
+    if chosen is not None and (sizes := np.abs(lines[:, _place(grid, strength, chosen)])).any():
+        named = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    grid, named = _positions(grid, strength), named[:6]
     axes.plot(grid, lines.T, color=GREY, lw=0.6)
     handles = [
-        axes.plot(grid, line, color=colour, lw=1.5)[0] for line, colour in zip(lines, PALETTE[:6])
+        axes.plot(grid, lines[row], color=colour, lw=1.5)[0] for row, colour in zip(named, PALETTE)
     ]
     legend = axes.legend(
         handles,
-        [label(name, 16) for name in names[:6]],
+        [label(names[row], 16) for row in named],
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
         ncols=3,
@@ -111,7 +123,21 @@ def draw_curve(axes: Axes, curve: Curve, strength: str, chosen: float, rule: str
         if rule is None or rule in ("cv", "cv-1se", "loo")
         else _VALUES.get(rule, rule.upper())
     )
+    if rule in PENALIZED_LIKELIHOODS:
+        _zoom_to_minimum(axes, errors)
     strength_axis(axes, strength, chosen)
+
+
+def _zoom_to_minimum(axes: Axes, values: np.ndarray) -> None:
+    """A few units of a criterion decide, and a poor model's thousands would hide them."""
+    ranked = np.sort(values[np.isfinite(values)])
+    span = max(_CRITERION_SPAN, 1.2 * np.ptp(ranked[:3]))
+    if np.ptp(ranked) > span:
+        axes.set_ylim(ranked[0] - 0.05 * span, ranked[0] + span)
+
+
+def _place(grid: Any, strength: str, chosen: float) -> int:
+    return int(np.abs(np.asarray(_positions(grid, strength)) - chosen).argmin())
 
 
 def _positions(grid: Any, strength: str) -> np.ndarray:
@@ -119,11 +145,11 @@ def _positions(grid: Any, strength: str) -> np.ndarray:
     return 1 / np.asarray(grid) - 1 if strength == "size" else grid
 
 
-def _strength_of(fitted: Any) -> tuple[str, Any]:
+def _strength_of(model: Any) -> tuple[str, Any]:
     """What a path or an estimator varies, and the value that was chosen."""
-    known = (name for name in ("tau", "size", "alpha", "n_iter") if hasattr(fitted, f"{name}_"))
+    known = (name for name in ("tau", "size", "alpha", "n_iter") if hasattr(model, f"{name}_"))
     name = next(known, "alpha")
-    return name, getattr(fitted, f"{name}_", None)
+    return name, getattr(model, f"{name}_", None)
 
 
 def strength_axis(axes: Axes, name: str, chosen: float | None) -> None:

@@ -1,6 +1,7 @@
 """What `select` and `fit` share: read, fit, assess, and write the result folder."""
 
 import platform
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from importlib.metadata import version
@@ -17,7 +18,8 @@ from wellposed.devices import Device
 from wellposed.estimators.base import NamedMatrix
 from wellposed.estimators.preprocessing import RULES
 from wellposed.io.results import write_csv, write_json
-from wellposed.study.cohort import Cohort, Source, read_cohorts
+from wellposed.study.cohort import AS_CLASSES, Cohort, Source, read_cohorts
+from wellposed.study.models import implied_task
 from wellposed.study.plausibility import check_not_given_away, check_transformable
 
 Annotations = dict[str, dict[str, str]]
@@ -37,18 +39,15 @@ class Study(ABC):
         """`parameters` describe the model, and `protocol` holds the options of `assess`."""
         self.source, self.parameters, self.protocol = source, parameters, protocol
         self.notes: list[str] = []
-        self.train, self.test = read_cohorts(source, self.notes)
+        task = implied_task(parameters.get("model"), parameters.get("loss"))
+        self.train, self.test = read_cohorts(source, self.notes, task)
         self.notes += check_transformable(
             self.train.X, self.train.samples, parameters["preprocess"]
         )
         if self.test:
             check_transformable(self.test.X, self.test.samples, parameters["preprocess"])
         check_not_given_away(self.train)
-        if self.train.has_classes and protocol["positive"]:
-            spellings = {name.casefold(): name for name in self.train.y.tolist()}
-            protocol["positive"] = spellings.get(
-                protocol["positive"].casefold(), protocol["positive"]
-            )
+        protocol["positive"] = self.train.positive_class(protocol["positive"])
         self.model = self._new_model()
 
     @abstractmethod
@@ -70,6 +69,16 @@ class Study(ABC):
     def _own_details(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Sheet]]: ...
 
     def run(
+        self, progress: Callable[[int, int], None], checkpoint: Path, device: str | None
+    ) -> None:
+        try:
+            self._fit_and_assess(progress, checkpoint, device)
+        except ValueError as error:
+            if self.train.is_coded and re.search("class .* has only", str(error)):
+                raise ValueError(f"{error}\n{AS_CLASSES}") from None
+            raise
+
+    def _fit_and_assess(
         self, progress: Callable[[int, int], None], checkpoint: Path, device: str | None
     ) -> None:
         train, X = self.train, self.train.X

@@ -1,6 +1,7 @@
 """A table's columns in their roles: target, training and test rows, groups and covariates."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,18 @@ import polars as pl
 from wellposed import checks
 from wellposed.designs.blocked import Blocked
 from wellposed.estimators.base import NamedMatrix
+from wellposed.io.reading.names import counted
 from wellposed.io.table import Table, read_table
 from wellposed.study.duplicates import linked_groups
 
 _TRAIN = {"train", "training", "discovery", "learn", "learning"}
 _TEST = {"test", "testing", "validation", "valid", "val", "holdout", "hold-out", "independent"}
 _MOST_CODED_CLASSES = 20
+_NEGATIVE = re.compile(
+    "(healthy |normal )?(controls?|ctrl|ctl|normal|healthy)|negative|neg|no|none|false|absent|"
+    "benign|unaffected|untreated|placebo|vehicle|sham|mock|baseline|wild ?type|wt"
+)
+AS_CLASSES = "The target's numbers were taken as classes; --task regression takes them as numbers."
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Cohort:
     samples: list[str]
     groups: np.ndarray | None
     covariates: dict[str, np.ndarray] = field(default_factory=dict)
+    is_coded: bool = False  # numbers were taken as classes, though --task did not ask
 
     @property
     def has_classes(self) -> bool:
@@ -81,10 +89,28 @@ class Cohort:
             [self.samples[row] for row in chosen],
             None if self.groups is None else self.groups[chosen],
             {name: values[chosen] for name, values in self.covariates.items()},
+            self.is_coded,
         )
 
+    def positive_class(self, given: str | None) -> str | None:
+        """The given class as the table spells it, or else the one that faces a control."""
+        names = np.unique(self.y).tolist() if self.has_classes else []
+        if given:
+            return {name.casefold(): name for name in names}.get(given.casefold(), given)
+        if len(names) != 2:
+            return None
+        words = [re.sub(r"[-_\s]+", " ", name.casefold()) for name in names]
+        cases = [
+            name
+            for name, word, other in zip(names, words, words[::-1])
+            if _NEGATIVE.fullmatch(other) or re.fullmatch(f"no[nt]? ?{re.escape(word)}", other)
+        ]
+        return cases[0] if len(cases) == 1 else None
 
-def read_cohorts(source: Source, notes: list[str]) -> tuple[Cohort, Cohort | None]:
+
+def read_cohorts(
+    source: Source, notes: list[str], implied_task: str | None = None
+) -> tuple[Cohort, Cohort | None]:
     """The training samples, and the test samples if there is a split. Adds to `notes`."""
     covariates = list(dict.fromkeys(source.covariates + source.factors))
     if source.target.strip().casefold() in [name.strip().casefold() for name in covariates]:
@@ -101,17 +127,22 @@ def read_cohorts(source: Source, notes: list[str]) -> tuple[Cohort, Cohort | Non
     notes += table.notes
     groups = _complete(table, source.groups) if source.groups else None
     columns = {name: _covariate(table, name, name in source.factors, notes) for name in covariates}
-    y = _target(table, source, notes)
+    task = source.task or (None if source.classes else implied_task)
+    y = _target(table, source, task, notes)
+    is_coded = not source.task and y.dtype.kind == "U" and np.asarray(table.y).dtype.kind != "U"
     is_test = (
         _is_test(_complete(table, source.split), source) if source.split else np.zeros(len(y), bool)
     )
     groups = linked_groups(table, groups, is_test, notes)
-    whole = Cohort(NamedMatrix(table.X, table.features), y, table.samples, groups, columns)
+    whole = Cohort(
+        NamedMatrix(table.X, table.features), y, table.samples, groups, columns, is_coded
+    )
     if not source.split:
         return whole, None
     train, test = whole.rows(np.flatnonzero(~is_test)), whole.rows(np.flatnonzero(is_test))
     if train.has_classes and (new := np.setdiff1d(test.y, train.y)).size:
-        raise ValueError(f"these classes have test samples only: {checks.some(new)}")
+        hint = f"\n{AS_CLASSES}" * is_coded
+        raise ValueError(f"these classes have test samples only: {checks.some(new)}{hint}")
     return train, test
 
 
@@ -124,7 +155,7 @@ def _complete(table: Table, name: str) -> np.ndarray:
     return values
 
 
-def _target(table: Table, source: Source, notes: list[str]) -> np.ndarray:
+def _target(table: Table, source: Source, task: str | None, notes: list[str]) -> np.ndarray:
     """Text for classes, and floats for a numeric target."""
     y, name = table.y, repr(source.target)
     assert y is not None
@@ -140,9 +171,9 @@ def _target(table: Table, source: Source, notes: list[str]) -> np.ndarray:
     coded = len(values) == 2 or (
         len(values) <= _MOST_CODED_CLASSES and (values % 1 == 0).all() and np.median(counts) >= 3
     )
-    if source.task == "regression" or not (coded or source.task):
+    if task == "regression" or not (coded or task):
         return y
-    if not source.task and len(values) > 2:
+    if not task and len(values) > 2:
         notes.append(
             f"The {len(values)} values of {name} are taken as classes; "
             "--task regression takes them as numbers."
@@ -174,7 +205,7 @@ def _covariate(table: Table, name: str, is_factor: bool, notes: list[str]) -> np
     given = cells[cells != ""]
     if is_factor or np.count_nonzero(~np.isnan(_numbers(given))) <= len(given) / 2:
         values = as_categories(cells)
-        kind = f"{len(set(values) - {''})} categories"
+        kind = counted(len(set(values) - {""}), "category", "categories")
     else:
         values, kind = as_numbers(table, name), "a number"
     missing = f", with the mean for {len(cells) - len(given)} missing" * (len(given) < len(cells))

@@ -87,13 +87,15 @@ def _features(
 def _path(model: Signature, training: Training) -> dict[str, Any]:
     """Stage I's coefficients on all training samples, down to a little past the chosen tau."""
     taus = geometric_grid(model.tau_max_, 60, min(max(model.tau_ / model.tau_max_ / 2, 1e-4), 0.2))
+    taus = np.union1d(taus, [model.tau_])[::-1]
     paths = [
         stack(points, model.n_features_in_)
         for points in training.solve(taus, np.full(len(taus), model.lists_[0].mu))
     ]
     columns = np.concatenate([columns for columns, _ in paths])
     lines = np.vstack([coefs[:, 0].T for _, coefs in paths]) * training.view.norms[columns, None]
-    largest = np.argsort(-np.abs(lines).max(axis=1), kind="stable")[:_PATH_LINES]
+    sizes = np.abs(lines)
+    largest = np.lexsort((-sizes.max(axis=1), -sizes[:, taus == model.tau_][:, 0]))[:_PATH_LINES]
     return {
         "grid": taus,
         "features": model.feature_names_in_[columns[largest]],

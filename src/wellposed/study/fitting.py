@@ -14,6 +14,12 @@ _PATH_LINES = 150
 _PENALTY_SETTINGS = {"elastic-net": "l1_ratio", "group-lasso": "l1_ratio", "slope": "q"}
 
 
+def _by_output(coef: np.ndarray) -> np.ndarray:
+    """A row for each score, of which two classes have one."""
+    coefs = np.atleast_2d(coef)
+    return np.diff(coefs, axis=0) if len(coefs) == 2 else coefs
+
+
 class FitStudy(Study):
     command = "fit"
 
@@ -38,7 +44,7 @@ class FitStudy(Study):
 
     def _own_summary(self) -> dict[str, Any]:
         estimator, used = self.model.estimator_, self.model.used_columns()
-        names = {wp.EarlyStopping: ["n_iter"], wp.BestSubset: ["size"]}.get(
+        names = {wp.EarlyStopping: ["n_iter", "gamma"], wp.BestSubset: ["size"]}.get(
             type(estimator), ["alpha", "gamma"]
         )
         names += ["relax"] * bool(self.parameters["relax"])
@@ -55,12 +61,30 @@ class FitStudy(Study):
             "estimator": type(estimator).__name__,
             "loss": getattr(estimator, "loss", "squared"),
             "rule": getattr(estimator, "rule_", None),
+            "noise_variance": getattr(estimator, "noise_variance_", None),
+            "covariates": self._covariates(),
             "is_exact": getattr(estimator, "is_exact_", True),
             "status": getattr(estimator, "status_", None),
             "chosen": {name: value for name, value in chosen.items() if value is not None},
             "pathways": self._pathways(),
             "lists": [entry],
         }
+
+    def _covariates(self) -> list[dict[str, Any]]:
+        """Beside an intercept, only the differences between a covariate's categories are fixed."""
+        model, start = self.model, self.model.n_features_in_
+        terms = []
+        for covariate in model.covariates_:
+            name, levels, stop = covariate.name, covariate.levels, start + len(covariate.labels)
+            coefs, start = _by_output(model.estimator_.coef_)[:, start:stop].T, stop
+            if levels is None:
+                terms.append({"name": name, "level": None, "reference": None, "coefs": coefs[0]})
+            else:
+                terms += [
+                    {"name": name, "level": level, "reference": levels[0], "coefs": coef - coefs[0]}
+                    for level, coef in zip(levels[1:], coefs[1:])
+                ]
+        return terms
 
     def _pathways(self) -> dict[str, Any] | None:
         model = self.model
@@ -74,8 +98,7 @@ class FitStudy(Study):
         null = self.assessment.null_frequency
         curve, features = getattr(model.estimator_, "curve_", None), []
         if frequency is not None:
-            coefs, used = np.atleast_2d(model.coef_), model.used_columns()
-            coefs = np.diff(coefs, axis=0) if len(coefs) == 2 else coefs
+            coefs, used = _by_output(model.coef_), model.used_columns()
             strengths = np.abs(coefs[:, used]).max(axis=0) * model.deviations_[used]
             for column in used[np.argsort(-strengths, kind="stable")]:
                 name = model.feature_names_in_[column]
@@ -109,6 +132,14 @@ class FitStudy(Study):
         if rows:
             header = ["feature", *extra, *self.per_output("coefficient"), "frequency"]
             sheets["features"] = header, rows
+        if terms := self._covariates():
+            sheets["covariates"] = (
+                ["covariate", "level", "reference", *self.per_output("coefficient")],
+                [
+                    [each["name"], each["level"], each["reference"], *each["coefs"]]
+                    for each in terms
+                ],
+            )
         if pathways := self._pathways():
             members = [
                 [each["name"], each["strength"], gene]
@@ -125,7 +156,9 @@ class FitStudy(Study):
         columns = np.arange(path.coefs.shape[1]) % model.estimator_.n_features_in_
         deviations = np.pad(model.deviations_, (0, len(model.covariate_means_)))[columns]
         sizes = abs(path.coefs).max(axis=0).toarray().ravel() * deviations
-        shown = np.argsort(-sizes, kind="stable")[: min(_PATH_LINES, np.count_nonzero(sizes))]
+        place = np.abs(path.alphas - model.estimator_.alpha_).argmin()
+        chosen = np.abs(path.coefs[[place]].toarray().ravel()) * deviations
+        shown = np.lexsort((-sizes, -chosen))[: min(_PATH_LINES, np.count_nonzero(sizes))]
         lines = path.coefs[:, shown].toarray().T * deviations[shown, None]
         names = model.feature_names_in_[columns[shown]]
         return {"grid": path.alphas, "features": names, "coefs": lines} if len(shown) else None

@@ -16,7 +16,7 @@ _OPTIONS = {
     "dantzig": {"alpha", "refit"},
     "basis-pursuit": {"alpha"},
     "kernel": {"alpha", "kernel", "gamma"},
-    "early-stopping": {"kernel"},
+    "early-stopping": {"kernel", "gamma"},
 }
 _L1_RATIOS = {"lasso": 1.0, "elastic-net": 0.5, "ridge": 0.0, "group-lasso": 0.0}
 _FOR_NUMBERS = {
@@ -26,6 +26,14 @@ _FOR_NUMBERS = {
     "basis-pursuit": "BasisPursuit",
     "early-stopping": "EarlyStopping",
 }
+_CLASS_LOSSES = ("logistic", "hinge", "squared_hinge")
+
+
+def implied_task(model: str | None, loss: str | None) -> str | None:
+    """How a model or a loss reads a target of numbers, unless it suits both tasks."""
+    if model in _FOR_NUMBERS or loss in ("poisson", "huber", "absolute"):
+        return "regression"
+    return "classification" if loss in _CLASS_LOSSES else None
 
 
 def new_estimator(
@@ -43,6 +51,14 @@ def new_estimator(
         raise ValueError("--model group-lasso and --groups FILE.gmt go together")
     if has_covariates and model in ("kernel", "early-stopping"):
         raise ValueError(f"--model {model} takes no covariates")
+    if has_classes and given.get("loss") == "poisson":
+        raise ValueError("--loss poisson needs a numeric target")
+    if not has_classes and given.get("loss") in _CLASS_LOSSES:
+        raise ValueError(f"--loss {given['loss']} needs a target of classes")
+    if model == "early-stopping" and "gamma" in given:
+        if "kernel" not in given or len(given["gamma"]) > 1:
+            raise ValueError("--model early-stopping takes one --gamma, and only with --kernel")
+        given = given | {"gamma": given["gamma"][0]}
     options: dict[str, Any] = shared | given | ({"class_weight": "balanced"} if has_classes else {})
     if model in _FOR_NUMBERS:
         if has_classes:

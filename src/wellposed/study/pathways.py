@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import wellposed as wp
+from wellposed.io.reading.names import counted
 
 
 class Pathways:
@@ -27,7 +28,9 @@ class Pathways:
         notes = [f"No pathway covers {self.n_uncovered:,} of the {total:,} genes"]
         notes[0] += ", so those were left out." if self.n_uncovered else "."
         if unmeasured:
-            notes.append(f"{unmeasured} of the {self.n_given} pathways have no measured gene.")
+            notes.append(
+                f"No gene was measured in {unmeasured} of {counted(self.n_given, 'pathway')}."
+            )
         return notes
 
     def describe(self, parts: dict[str, Any], deviations: np.ndarray) -> dict[str, Any]:

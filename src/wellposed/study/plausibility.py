@@ -8,6 +8,7 @@ from scipy import sparse
 from wellposed import checks
 from wellposed.designs.blocked import Blocked
 from wellposed.estimators.base import NamedMatrix
+from wellposed.io.reading.names import counted
 from wellposed.study.cohort import Cohort
 
 
@@ -18,7 +19,7 @@ def check_transformable(X: NamedMatrix, samples: list[str], rule: str | None) ->
     if isinstance(X.values, Blocked):
         raise ValueError(f"--{rule} needs the data in memory; store them transformed instead")
     values = X.stored_values
-    negatives = np.count_nonzero(values < 0)
+    negatives = int(np.count_nonzero(values < 0))
     share = f"{negatives / np.prod(X.values.shape):.0%}"
     if rule == "counts":
         if negatives:
@@ -38,11 +39,9 @@ def check_transformable(X: NamedMatrix, samples: list[str], rule: str | None) ->
             f"--log would erase the {share} of values that are negative. With a largest value of "
             f"{np.nanmax(values):.3g}, these data look logged already"
         )
-    return (
-        [f"{negatives:,} negative values ({share}) were set to zero before the log."]
-        if negatives
-        else []
-    )
+    if negatives:
+        return [f"Set {counted(negatives, 'negative value')} ({share}) to zero before the log."]
+    return []
 
 
 def check_not_given_away(cohort: Cohort) -> None:

@@ -9,6 +9,7 @@ from scipy import sparse
 import wellposed as wp
 from wellposed import checks
 from wellposed.estimators.base import NamedMatrix
+from wellposed.io.reading.names import counted
 from wellposed.io.results import read_json
 from wellposed.io.table import Table
 from wellposed.study.base import Sheet
@@ -54,11 +55,6 @@ def predict_table(
         probabilities = model.predict_proba(X, **options)
         header += [f"probability_{name}" for name in classes]
         parts += list(probabilities.T)
-        if differing := np.count_nonzero(classes[probabilities.argmax(axis=1)] != predicted):
-            notes.append(
-                f"For {differing} of the samples another class is the more probable: predictions "
-                "treat classes as equally common, and probabilities as in the training data."
-            )
     return (header, [list(row) for row in zip(*parts)]), notes
 
 
@@ -89,4 +85,4 @@ def _check_used(table: Table, values: Any, model: Any, columns: np.ndarray) -> l
         names = checks.some(table.samples[row] for row in empty)
         raise ValueError(f"these samples have no value for any of the model's features: {names}")
     names = checks.some(used[np.unique(missing.col)])
-    return [f"Filled {missing.nnz} missing values with the training means of {names}."]
+    return [f"Filled {counted(missing.nnz, 'missing value')} with the training mean, in {names}."]

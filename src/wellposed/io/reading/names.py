@@ -55,8 +55,8 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(map(quoted, names[:most])) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def repeated(names: Iterable[str]) -> list[str]:

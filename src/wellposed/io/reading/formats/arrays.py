@@ -14,7 +14,7 @@ from wellposed.extras import require
 from wellposed.io.reading import roles
 from wellposed.io.reading.grid import Grid, as_text
 from wellposed.io.reading.limits import check_bytes, check_shape, open_archive
-from wellposed.io.reading.names import listed, repeated
+from wellposed.io.reading.names import counted, listed, repeated
 from wellposed.io.reading.numbers import is_plain_number
 
 SVMLIGHT_START = re.compile(rb"(?:#[^\n]*\n)*+[-+.\de]+[ \t]+(?:qid:\d+ +)?\d+:[-+.\d]")
@@ -113,7 +113,9 @@ def _pop_names(arrays: dict[str, Any], keys: tuple[str, ...], size: int) -> list
     if key is None:
         return None
     if arrays[key].shape != (size,):
-        raise ValueError(f"its array {key!r} holds {arrays[key].size:,} names, not {size:,}.")
+        raise ValueError(
+            f"its array {key!r} holds {counted(arrays[key].size, 'name')}, not {size:,}."
+        )
     return as_text(arrays.pop(key))
 
 

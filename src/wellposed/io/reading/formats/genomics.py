@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wellposed.io.reading.formats.delimited import split
 from wellposed.io.reading.grid import Grid
-from wellposed.io.reading.names import distinct, listed
+from wellposed.io.reading.names import counted, distinct, listed
 from wellposed.io.reading.rows import Rows, to_grid
 
 GCT_START = re.compile(rb'"?#1\.([23])"?[ \t]*\n([\d \t]+)\n')
@@ -22,7 +22,8 @@ def read_gct(text: bytes) -> Grid:
     found = grid.n_rows - n_annotations, len(grid.header) - 1 - n_descriptions
     if found != (n_features, n_samples):
         raise ValueError(
-            f"line 2 announces {n_features:,} features and {n_samples:,} samples, "
+            f"line 2 announces {counted(n_features, 'feature')} "
+            f"and {counted(n_samples, 'sample')}, "
             f"but the file has {found[0]:,} and {found[1]:,}."
         )
     grid = grid.without_columns(range(1, 1 + n_descriptions)).transposed(0)
@@ -47,8 +48,8 @@ def _named_classes(counts: list[str], names: list[str], labels: list[str]) -> li
     used = list(dict.fromkeys(labels))
     if counts[:2] != [str(len(labels)), str(len(names))] or len(used) > len(names):
         raise ValueError(
-            f"line 1 reads {' '.join(counts)!r}, but there are {len(labels):,} labels "
-            f"of {len(used)} kinds and {len(names)} class names."
+            f"line 1 reads {' '.join(counts)!r}, but it has {counted(len(labels), 'label')} "
+            f"of {counted(len(used), 'kind')} and {counted(len(names), 'class name')}."
         )
     if set(used) <= set(names):
         return labels
@@ -84,7 +85,9 @@ def _sample_fields(fields: list[list[str]], n_samples: int) -> dict[str, list[st
     others: dict[str, list[str]] = {}
     for name, (_, *cells) in zip(distinct([row[0] for row in fields]), fields):
         if len(cells) < n_samples or any(cells[n_samples:]):
-            raise ValueError(f"{name} has {len(cells):,} fields for {n_samples:,} samples.")
+            raise ValueError(
+                f"{name} has {counted(len(cells), 'field')} for {counted(n_samples, 'sample')}."
+            )
         others[name.removeprefix("!Sample_")] = cells[:n_samples]
         if name.startswith("!Sample_characteristics"):
             # Each cell carries its own key: a sample that lacks one has the rest shifted up.

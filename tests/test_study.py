@@ -1,0 +1,125 @@
+"""What the commands make of a table, and what their reports say."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from scipy import sparse
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import wellposed as wp
+from wellposed.cli import main
+from wellposed.study.cohort import Cohort
+from wellposed.study.duplicates import _digests
+
+X = np.random.default_rng(0).normal(size=(60, 8))
+NOISE = np.random.default_rng(1).normal(size=60)
+COUNTS = np.r_[np.arange(59) % 4, 10]
+
+
+def fit(folder, y, *options, **columns):
+    table = pd.DataFrame(X).add_prefix("g").assign(y=y, **columns)
+    table.to_csv(folder / "data.csv", index=False)
+    places = [str(folder / "data.csv"), f"--out={folder / 'run'}"]
+    if main(["fit", *places, "--target=y", "--repeats=1", "--folds=2", "--jobs=1", *options]):
+        return None, None
+    summary = json.loads((folder / "run" / "summary.json").read_text())
+    return summary, (folder / "run" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("option", ["--loss=poisson", "--loss=huber", "--model=best-subset"])
+def test_a_loss_or_model_for_numbers_settles_the_task(tmp_path, option):
+    assert fit(tmp_path, COUNTS, option)[0]["classes"] is None
+
+
+def test_a_loss_for_classes_settles_the_task(tmp_path):
+    summary, _ = fit(tmp_path, np.arange(60) % 3 / 2, "--loss=logistic", "--alpha=0.1")
+    assert list(summary["classes"]) == ["0", "0.5", "1"]
+
+
+def test_a_rare_number_points_to_regression(tmp_path, capsys):
+    assert fit(tmp_path, COUNTS)[0] is None
+    assert "--task regression" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"),
+    [
+        (["case", "Control"], "case"),
+        (["mutant", "wild_type"], "mutant"),
+        (["diabetic", "non-diabetic"], "diabetic"),
+        (["benign", "normal"], None),
+        (["ALL", "AML"], None),
+        (["a", "b", "control"], None),
+    ],
+)
+def test_the_positive_class_faces_the_control(labels, positive):
+    assert Cohort(None, np.array(labels), [], None).positive_class(None) == positive
+
+
+def test_the_report_says_where_scores_point(tmp_path):
+    summary, page = fit(tmp_path, np.where(X[:, 0] > 0, "case", "control"), "--alpha=0.1")
+    assert summary["positive"] == "case"
+    assert "above zero points to control, and one below zero to case" in page
+    assert pd.read_csv(tmp_path / "run" / "features.csv").coefficient[0] < 0
+
+
+def test_covariates_and_noise_are_reported(tmp_path):
+    age, site = np.arange(60.0), np.array(list("abc") * 20)
+    y = 3 * X[:, 0] + 0.5 * age + 2 * (site == "c") + 0.1 * NOISE
+    options = "--model=best-subset", "--covariates=site,age"
+    summary, page = fit(tmp_path, y, *options, age=age, site=site, g7=np.r_[np.nan, X[1:, 7]])
+    found = pd.read_csv(tmp_path / "run" / "covariates.csv")
+    np.testing.assert_allclose(found.coefficient, [0, 2, 0.5], atol=0.08)
+    assert summary["noise_variance"] == pytest.approx(0.01, rel=0.4)
+    assert "c instead of a" in page and "noise variance" in page and "1 missing value<" in page
+
+
+def test_early_stopping_takes_gamma(tmp_path):
+    options = "--model=early-stopping", "--kernel=rbf", "--gamma=0.25"
+    assert fit(tmp_path, X[:, 0] + NOISE, *options)[0]["chosen"]["gamma"] == 0.25
+
+
+def test_plots_show_the_chosen_subset():
+    y = 5 * X[:, 0] + 4 * X[:, 1]
+    decoy = y + X[:, 2]  # the best single feature
+    model = wp.BestSubset().fit(np.c_[X[:, :2], decoy, X[:, 3:]], y + 0.1 * NOISE)
+    legend = wp.plot_path(model=model, ax=Figure().subplots()).get_legend()
+    chosen = np.argsort(-np.abs(model.coef_))[: model.size_]
+    assert 2 not in chosen
+    assert [text.get_text() for text in legend.get_texts()] == [f"x{j}" for j in chosen]
+    low, high = wp.plot_curve(model=model, ax=Figure().subplots()).get_ylim()
+    assert low < model.curve_.errors.min() < high < low + 60
+
+
+def test_saving_a_path_fails_briefly(tmp_path):
+    with pytest.raises(TypeError, match=r"^save needs a fitted estimator, not a Path$"):
+        wp.save(wp.Lasso().fit(X, NOISE).path_, tmp_path / "path.npz")
+
+
+def test_sparse_duplicates_are_found_unless_nearly_empty():
+    values = np.zeros((6, 40))
+    values[[0, 1], :8], values[[2, 3], 9] = X[0], 1
+    keys = _digests(sparse.csc_array(values))
+    assert keys[0] == keys[1] and len(set(keys)) == 5
+
+
+@pytest.mark.parametrize("cv", [GroupKFold(3), 3, None])
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_a_search_keeps_groups_whole(cv, in_pipeline):
+    groups, sizes = np.arange(60) % 15, []
+
+    def score(model, X, y):
+        sizes.extend(np.unique(y, return_counts=True)[1])
+        return 0.0
+
+    search = GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=cv, scoring=score)
+    model = make_pipeline(StandardScaler(), search) if in_pipeline else search
+    quick = {"repeats": 1, "permutations": 0, "stability_pairs": 0, "n_jobs": 1}
+    wp.assess(model, X, groups + 0.5, groups=groups, **quick)
+    assert set(sizes) == {4}
