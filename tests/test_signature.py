@@ -114,6 +114,23 @@ def test_covariates_are_unpenalized_and_absorb_what_they_explain(rng):
         model.predict(X[:1], covariates={"batch": ["w"], "age": [50]})
 
 
+def at_prevalence(probabilities, share):
+    return probabilities[:, 1] * share / (probabilities @ [1 - share, share])
+
+
+@pytest.mark.parametrize("counts", [(12, 88), (12, 28, 60)])
+def test_the_predicted_class_is_the_most_probable(counts, rng):
+    y, X = np.repeat(np.arange(len(counts)), counts), rng.normal(size=(100, 40))
+    X[:, :2] += y[:, None] == [0, 1]
+    model, new = wp.SignatureClassifier().fit(X, y), rng.normal(size=(300, 40))
+    np.testing.assert_array_equal(model.predict_proba(new).argmax(axis=1), model.predict(new))
+
+
+def test_ready_made_splits_are_refused(two_classes):
+    with pytest.raises(ValueError, match="not the splits themselves"):
+        wp.SignatureClassifier(cv=StratifiedKFold(3).split(*two_classes)).fit(*two_classes)
+
+
 def test_probabilities_are_calibrated(rng):
     def draw(n):
         y, X = rng.random(n) < 0.25, rng.normal(size=(n, 100))
@@ -121,14 +138,15 @@ def test_probabilities_are_calibrated(rng):
         return X, y
 
     X, y = draw(6000)
-    probability = wp.SignatureClassifier().fit(*draw(300)).predict_proba(X)[:, 1]
+    probability = at_prevalence(wp.SignatureClassifier().fit(*draw(300)).predict_proba(X), 0.25)
     for part in np.array_split(np.argsort(probability), 4):
         assert probability[part].mean() == pytest.approx(y[part].mean(), abs=0.07)
 
 
 def test_probabilities_on_noise_stay_near_the_class_shares(rng):
     model = wp.SignatureClassifier().fit(rng.normal(size=(80, 1000)), np.arange(80) < 16)
-    assert abs(model.predict_proba(rng.normal(size=(200, 1000)))[:, 1] - 0.2).mean() < 0.1
+    probabilities = model.predict_proba(rng.normal(size=(200, 1000)))
+    assert abs(at_prevalence(probabilities, 0.2) - 0.2).mean() < 0.1
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

@@ -1,4 +1,10 @@
-"""Class probabilities from scores: `softmax(slope * score + log(share of the class))`."""
+"""Class probabilities from scores: `softmax(slope * score + log(share of the class))`.
+
+The slope is fitted under the training shares. Without them, the same slope gives probabilities for
+equally common classes.
+"""
+
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -7,7 +13,7 @@ from scipy.special import log_softmax
 from wellposed.estimators.targets import by_class
 
 
-def log_probabilities(scores: np.ndarray, slope: float, offsets: np.ndarray) -> np.ndarray:
+def log_probabilities(scores: np.ndarray, slope: float, offsets: Any = 0.0) -> np.ndarray:
     return log_softmax(slope * by_class(scores) + offsets, axis=-1)
 
 

@@ -1,6 +1,7 @@
 """The two-stage method as scikit-learn estimators and feature selectors."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -238,6 +239,7 @@ class SignatureClassifier(ClassifierMixin, Signature):
         are optimistic: use `wellposed.assess` for an estimate.
     companions_ : for each feature that joins after the smallest list, the member of that list
         with which it is most correlated.
+    class_shares_ : each class's share of the training samples.
     coef_, intercept_ : the default list's model.
     gap_ : the largest relative duality gap of the lists.
 
@@ -252,6 +254,15 @@ class SignatureClassifier(ClassifierMixin, Signature):
     """
 
     _balanced = True
+
+    def settings(self) -> Settings:
+        """The parameters of both stages, checked."""
+        if isinstance(self.cv, Iterable) and not hasattr(self.cv, "split"):
+            raise ValueError(
+                "cv must be a number of folds or a splitter such as StratifiedKFold(5), not the "
+                "splits themselves: calibration splits subsets of the samples too"
+            )
+        return super().settings()
 
     def _read_target(self, y: Any, n_samples: int) -> tuple[np.ndarray, Sampling]:
         self.classes_, classes = read_classes(y, n_samples)
@@ -304,9 +315,9 @@ class SignatureClassifier(ClassifierMixin, Signature):
     def predict_proba(
         self, X: Any, mu: float | None = None, *, covariates: Any = None
     ) -> np.ndarray:
-        """Calibrated probabilities, for classes as common as in the training data.
+        """Calibrated probabilities, for equally common classes, so the largest is `predict`'s.
 
-        Near the boundary they therefore favour a large class more than `predict` does.
+        For a known prevalence, multiply by each class's share and rescale rows to sum to one.
         """
         scores, slope = self._scores(X, mu, covariates), self.slopes_[self._place(mu)]
-        return np.exp(calibration.log_probabilities(scores, slope, np.log(self.class_shares_)))
+        return np.exp(calibration.log_probabilities(scores, slope))
