@@ -37,13 +37,14 @@ def _spell(value: float) -> str:
 
 
 def check_finite(values: Any, name: str) -> None:
+    rule = "finite" + "; wellposed.TableModel fills in NaN for an estimator" * (name == "X")
     if not sparse.issparse(values):
-        reject(~np.isfinite(values), values, name, "finite")
+        reject(~np.isfinite(values), values, name, rule)
     elif not np.isfinite(values.data).all():
         entries = values.tocoo()
         at = np.argmin(np.isfinite(entries.data))
         place = f"{name}[{entries.row[at]}, {entries.col[at]}]"
-        raise ValueError(f"{place} is {_spell(entries.data[at])}, but must be finite")
+        raise ValueError(f"{place} is {_spell(entries.data[at])}, but must be {rule}")
 
 
 def check_magnitudes(sizes: np.ndarray, name: str) -> None:

@@ -161,9 +161,34 @@ def as_matrix(X: Any, least_features: int = 1) -> Any:
     if not least_features and X.shape[1] == 0:
         return np.empty((X.shape[0], 0))
     dtypes = [np.float64, np.float32] if sparse.issparse(X) else list(_DTYPES)
-    return check_array(
-        X, accept_sparse=["csc", "csr"], dtype=dtypes, ensure_all_finite=False, input_name="X"
-    )
+    try:
+        return check_array(
+            X, accept_sparse=["csc", "csr"], dtype=dtypes, ensure_all_finite=False, input_name="X"
+        )
+    except ValueError:
+        _refuse_text_columns(X)
+        raise
+
+
+def _refuse_text_columns(X: Any) -> None:
+    names = checks.column_names(X) or []
+    columns = (X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in range(len(names)))
+    if text := [name for name, column in zip(names, columns) if holds_text(column)]:
+        raise ValueError(
+            f"X must hold numbers, but has text in these columns: {checks.some(text)}. "
+            "Drop or encode them, or give them to TableModel as covariates"
+        ) from None
+
+
+def holds_text(values: Any) -> bool:
+    """Whether some entry is a string that spells no number."""
+    try:
+        entries = np.asarray(values).ravel()
+        if entries.dtype.kind in "OUS":
+            np.array([each for each in entries if isinstance(each, str | bytes)], float)
+    except ValueError as error:
+        return "could not convert" in str(error)
+    return False
 
 
 def _as_column(y: Any, n_samples: int) -> np.ndarray:
@@ -174,8 +199,18 @@ def _as_column(y: Any, n_samples: int) -> np.ndarray:
     return y
 
 
+def refuse_labels(y: Any) -> None:
+    if holds_text(y):
+        raise ValueError(
+            "y must hold real numbers, but has text. For class labels, use Classifier or "
+            "another classifier, such as SignatureClassifier"
+        )
+
+
 def read_numbers(y: Any, n_samples: int) -> np.ndarray:
-    return checks.as_target(_as_column(y, n_samples), n_samples)
+    y = _as_column(y, n_samples)
+    refuse_labels(y)
+    return checks.as_target(y, n_samples)
 
 
 def read_classes(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:

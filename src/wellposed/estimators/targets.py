@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_sample_weight
 
 from wellposed import checks
-from wellposed.estimators.base import read_classes, read_numbers
+from wellposed.estimators.base import read_classes, read_numbers, refuse_labels
 from wellposed.tuning.folds import Sampling
 
 
@@ -33,6 +33,7 @@ class Numbers(RegressorMixin):
         return tags
 
     def _read_target(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, Sampling]:
+        refuse_labels(y)
         y = None if y is None else checks.as_floats(y, "y")
         self.multi_output_ = y is not None and y.ndim == 2
         if y is not None and self.multi_output_:
