@@ -192,6 +192,23 @@ def test_rules_find_the_true_size(rule):
     assert np.flatnonzero(model.coef_).tolist() == [0, 1, 2] and model.size_ == 3
 
 
+@pytest.mark.parametrize(("n", "p"), [(60, 60), (60, 500), (100, 20)])
+def test_the_default_rule_seldom_adds_false_features(n, p):
+    extra = 0
+    for rng in map(np.random.default_rng, range(15)):
+        X = rng.normal(size=(n, p))
+        model = wp.BestSubset().fit(X, 3 * X[:, 0] - 2 * X[:, 1] + rng.normal(size=n))
+        assert model.coef_[:2].all()
+        extra += model.size_ > 2
+    assert extra <= 3
+
+
+@pytest.mark.parametrize(("n", "l2", "size"), [(60, 0, 30), (12, 0, 11), (12, 0.1, 30)])
+def test_size_counts_the_features_that_can_be_had(rng, n, l2, size):
+    model = wp.BestSubset(100, l2=l2).fit(rng.normal(size=(n, 30)), rng.normal(size=n))
+    assert model.size_ == np.count_nonzero(model.coef_) == size
+
+
 def test_the_range_of_sizes_grows(rng):
     X = rng.normal(size=(300, 60))
     model = wp.BestSubset("mdl").fit(X, X[:, :30].sum(axis=1) + rng.normal(size=300))

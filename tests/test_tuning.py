@@ -231,3 +231,46 @@ def test_plots_draw_the_fitted_values(rng):
     np.testing.assert_array_equal(
         axes.lines[0].get_ydata()[::-1], model.path_.coefs.toarray()[:, int(name[2:])]
     )
+
+
+def easy_problem(seed, n=60, p=30):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    return X, 3 * X[:, 0] - 2 * X[:, 1] + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e6])
+@pytest.mark.parametrize(
+    "model",
+    [wp.Lasso(), wp.Lasso("bic"), wp.ElasticNet(), wp.LADLasso(), wp.DantzigSelector(),
+     wp.BasisPursuit("cv"), wp.Regressor(L2()), wp.Classifier(L1()),
+     wp.GroupLasso(groups=np.arange(30).reshape(10, 3).tolist())],
+)  # fmt: skip
+def test_a_column_in_large_units_does_not_hide_the_others(model, unit):
+    X, y = easy_problem(0)
+    X[:, 2] *= unit
+    y = y > 0 if isinstance(model, wp.Classifier) else y
+    assert model.fit(X, y).score(X, y) > 0.9
+
+
+def test_scales_that_vary_a_little_keep_the_usual_grid():
+    X, y = easy_problem(0)
+    assert len(wp.Lasso("bic").fit(X * np.linspace(1, 6, 30), y).curve_.grid) == 100
+
+
+def test_many_tiny_columns_keep_the_usual_grid():
+    X, y = easy_problem(0, p=500)
+    X[:, 60:] *= 1e-4
+    assert len(wp.Lasso("bic").fit(X, y).curve_.grid) == 100
+
+
+@pytest.mark.parametrize("model", [wp.Lasso(0.1), wp.Tikhonov(), wp.BestSubset(1)])
+def test_messages_say_what_to_use_instead(model):
+    X, y = easy_problem(0, p=3)
+    with pytest.raises(ValueError, match="text in these columns: 'site'"):
+        model.fit(pd.DataFrame(X).assign(site="north").rename(columns=str), y)
+    with pytest.raises(ValueError, match="use Classifier"):
+        model.fit(X, np.where(y > 0, "case", "control"))
+    X[4, 1] = np.nan
+    with pytest.raises(ValueError, match=r"X\[4, 1\] is NaN.*TableModel"):
+        model.fit(X, y)

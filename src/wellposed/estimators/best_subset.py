@@ -37,11 +37,11 @@ class BestSubset(SelectorModel):
 
     Attributes
     ----------
-    size_ : the given or chosen size.
+    size_ : the number of features selected. It is below a given `size` that X cannot supply.
     status_ : `"optimal"` if no subset of that size is better, else `"heuristic"` or `"max_nodes"`.
     gap_ : how much better the best subset can still be, relative to the empty model's objective.
     path_ : after a rule, `path_[k]` is the model of size k, with its own status and gap.
-    alpha_ : `1 / (1 + size_)`, which is also the axis of `path_` and `curve_`.
+    alpha_ : `1 / (1 + k)` for the given or chosen size k. It is the axis of `path_` and `curve_`.
     n_nodes_ : the nodes of branch and bound.
 
     Examples
@@ -58,7 +58,7 @@ class BestSubset(SelectorModel):
 
     def __init__(
         self,
-        size: int | str = "ebic",
+        size: int | str = "mdl",
         *,
         l2: float = 0.0,
         method: str = "auto",
@@ -88,8 +88,9 @@ class BestSubset(SelectorModel):
             _, alphas, index = self._choose_size(family)
             self.size_ = index
         else:
-            self.size_ = checks.as_count(self.size, "size", 0)
-            _, alphas, index = super()._tune(families, alphas_of(self.size_))
+            size = checks.as_count(self.size, "size", 0)
+            _, alphas, index = super()._tune(families, alphas_of(size))
+            self.size_ = family.count(alphas)
         family.fit(alphas)  # which it keeps
         self.n_nodes_ = family.n_nodes
         return 0, alphas, index
@@ -124,13 +125,13 @@ class BestSubset(SelectorModel):
             family.largest = most = min(checks.as_count(self.max_size, "max_size", 0), p)
         while True:
             _, alphas, index = super()._tune([family], self.size)
-            if family.largest == most or index < 0.75 * family.largest:
+            if family.largest == most or not family.is_near_end(index):
                 break
             family.largest = min(2 * family.largest, most)
         if self.max_size is None and index == most < p and most:
             warnings.warn(
                 f"size={self.size!r} chose {most} features, the most that it tried. "
-                "Use a stricter rule such as 'mdl', or set max_size.",
+                "Set max_size, or use a stricter rule: 'mdl' is the strictest criterion.",
                 ConvergenceWarning,
                 stacklevel=5,
             )

@@ -54,6 +54,16 @@ def penalized_likelihood(rule: str, fit: Statistics, p: float, variance: float) 
     return misfit + np.log(n) * dof + 2 * share * _log_subsets(fit, p)
 
 
+def firm_variance(fit: Statistics, p: float, place: int) -> float:
+    """The residual variance of the subset at `place`, less the last features that fail `mdl` in a
+    likelihood-ratio test, which needs no noise level. Subsets are listed by size."""
+    costs = penalized_likelihood("mdl", fit, p, np.inf)
+    room, logs = np.maximum(fit.n - fit.dof, 1), np.log(fit.deviances + 1e-300)
+    while place and room[place] * (logs[place - 1] - logs[place]) < costs[place] - costs[place - 1]:
+        place -= 1
+    return fit.deviances[place] / room[place]
+
+
 def generalized_cross_validation(fit: Statistics, p: float) -> np.ndarray:
     """A wide selector is barred past n/2 degrees of freedom, where the ratio sinks to zero."""
     limit = fit.n / 2 if fit.sizes is not None and p > fit.n / 2 else fit.n * (1 - 1e-6)

@@ -74,9 +74,18 @@ class Family(ABC):
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> Fits:
         """On these rows, or on all. Everything learned from data is learned from them alone."""
 
+    def size_at(self, alpha: float) -> int:
+        """The number of features selected on all rows, or zero if the family does not select."""
+        sizes = self.fit(np.array([alpha])).sizes()
+        return 0 if sizes is None else int(sizes[0])
+
     def for_noise(self) -> "Family":
         """The family whose residuals estimate the noise level."""
         return self
+
+    def revised_noise(self, variance: float) -> float:
+        """The estimate from a tuned fit of `for_noise`, in the light of this family's own fits."""
+        return variance
 
     def release(self) -> None:  # noqa: B027
         """Free what is cached for fits on all rows."""

@@ -15,6 +15,7 @@ from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, Statement
 from wellposed.solvers.results import Path, as_path, as_start
 from wellposed.tuning.family import Family, Fits, Task
+from wellposed.tuning.grids import lengthened
 
 _LARGEST_TRACE = 5000  # the smaller side of a matrix whose eigenvalues give degrees of freedom
 
@@ -145,10 +146,22 @@ class Penalized(Family):
             else:
                 curvature = _curvature(self._problems[0])
             grid = geometric_grid(100 * curvature * self.view.norms @ self.view.norms, 21, 1e-5)
-            return grid, 1e-10 * grid[0]
+            grid = lengthened(grid, self._norms(), self.view.shape[0], power=2)
+            return grid, 1e-5 * grid[-1]
         top = max(alpha_max(problem, self.penalty.l1_ratio, 100) for problem in self._problems)
         grid = geometric_grid(top, 50 if isinstance(self.task.loss, Quantile) else 100, 0.01)
-        return grid, 1e-6 * grid[0]
+        grid = self.lengthened(grid)
+        return grid, 1e-4 * grid[-1]
+
+    def lengthened(self, grid: np.ndarray) -> np.ndarray:
+        """A grid of L1 strengths, continued until columns in small units can enter."""
+        power = abs(1 - self.adaptive)  # adaptive weights undo the units
+        return lengthened(grid, self._norms(), self.view.shape[0], self.size_at, power)
+
+    def _norms(self) -> np.ndarray:
+        """Those of the penalized columns."""
+        weights = self._problems[0].terms.weights[: self.view.shape[1]]
+        return self.view.norms[(weights > 0) & (weights < np.inf)]
 
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> PenalizedFits:
         problems = self._problems if train is None else self._problems_on(self.view.only(train))

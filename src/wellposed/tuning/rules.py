@@ -63,6 +63,8 @@ class Chooser:
         has_scale = not task.loss.is_likelihood
         if has_scale and rule != "gcv" and self.variance is None:
             self.variance = self._noise_variance(family.for_noise())
+            if not _has_room(family):
+                self.variance = family.revised_noise(self.variance)
         variance, p = self.variance if has_scale and self.variance else 1.0, family.n_features
 
         def evaluate(alphas: np.ndarray) -> Curve:
@@ -83,7 +85,7 @@ class Chooser:
 
     def _noise_variance(self, family: Family) -> float:
         """From the residuals of least squares if there is room, or else of a tuned fit."""
-        if 2 * (family.n_features + 1) <= len(family.task.rows):
+        if _has_room(family):
             alphas = np.zeros(1)
         else:
             rule = "loo" if _is_quick(family) else "cv"
@@ -134,6 +136,11 @@ class Chooser:
         counts = np.bincount(rows, minlength=n)
         sums = np.array([np.bincount(rows, output, n) for output in np.hstack(parts)])
         return Choice(curve, index, np.where(counts > 0, sums / np.maximum(counts, 1), np.nan))
+
+
+def _has_room(family: Family) -> bool:
+    """Whether least squares on all features leaves enough residuals to measure the noise."""
+    return 2 * (family.n_features + 1) <= len(family.task.rows)
 
 
 def _is_quick(family: Family) -> bool:

@@ -16,6 +16,7 @@ from wellposed.solvers.grid import alpha_max, geometric_grid
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, Statement, warn_of_points
 from wellposed.solvers.subsets import SubsetSearch
+from wellposed.tuning import criteria
 from wellposed.tuning.family import Family, Task
 from wellposed.tuning.penalized import Penalized, PenalizedFits, refit
 
@@ -42,6 +43,11 @@ class Selector(Family):
     def _solvers(self) -> list[Any]:
         """Those for all samples are kept, with what they have learned."""
         return self._solvers_on(self.view)
+
+    @property
+    def _lasso(self) -> Penalized:
+        """Features enter it at about the same strengths, and it is quicker."""
+        return Penalized(self.task, self.view, self.statements, L1())
 
     def _solvers_on(self, view: View) -> list[Any]:
         return [self._solver(Problem(view, statement)) for statement in self.statements]
@@ -79,8 +85,8 @@ class Dantzig(Selector):
 
     def grid(self) -> tuple[np.ndarray, float]:
         top = max(alpha_max(each.problem, 1.0) for each in self._solvers)
-        grid = geometric_grid(top, _POINTS, 0.01)
-        return grid, 1e-6 * grid[0]
+        grid = self._lasso.lengthened(geometric_grid(top, _POINTS, 0.01))
+        return grid, 1e-4 * grid[-1]
 
     def _points(self, solver: DantzigSolver, alphas: np.ndarray, is_whole: bool) -> list[Point]:
         points = list(map(solver.solve, alphas))
@@ -99,10 +105,15 @@ class Pursuit(Selector):
 
     def grid(self) -> tuple[np.ndarray, float]:
         """The residuals along the lasso's path, so that every bound can be met."""
-        lengths = []
+        grids = []
         for solver in self._solvers:
             l1s = geometric_grid(alpha_max(solver.problem, 1.0) or solver.top, _POINTS, 0.001)
-            lengths.append([solver.length_at(l1**2) for l1 in l1s])
+            grids.append(self._lasso.lengthened(l1s))
+        count = max(map(len, grids))
+        lengths = [
+            np.pad([solver.length_at(l1**2) for l1 in l1s], (0, count - len(l1s)), "edge")
+            for solver, l1s in zip(self._solvers, grids)
+        ]
         return np.unique(np.max(lengths, axis=0))[::-1], np.inf
 
     def _points(self, solver: PursuitSolver, alphas: np.ndarray, is_whole: bool) -> list[Point]:
@@ -164,6 +175,26 @@ class Subsets(Selector):
 
     def grid(self) -> tuple[np.ndarray, float]:
         return alphas_of(np.arange(self.largest + 1)), np.inf
+
+    def revised_noise(self, variance: float) -> float:
+        """The lasso's estimate is low just when columns fit the noise, and so lets them in."""
+        if self.l2:  # residuals then hold shrinkage too
+            return variance
+        fit, p = criteria.statistics(self, self.grid()[0]), self.n_features
+        size = int(criteria.penalized_likelihood("mdl", fit, p, variance).argmin())
+        if self.is_near_end(size):  # the residuals may still hold signal
+            return variance
+        return max(variance, criteria.firm_variance(fit, p, size))
+
+    def is_near_end(self, size: int) -> bool:
+        return size >= 0.75 * self.largest
+
+    def count(self, alphas: np.ndarray) -> int:
+        """The most features that any target's last fit holds, besides the unpenalized."""
+        return max(
+            int(np.isin(path[-1].variables[path[-1].values != 0], search.candidates).sum())
+            for path, search in zip(self.fit(alphas).paths, self._solvers)
+        )
 
     def _points(self, solver: SubsetSearch, alphas: np.ndarray, is_whole: bool) -> list[Point]:
         most = min(len(solver.candidates), np.inf if self.l2 else solver.view.shape[0])

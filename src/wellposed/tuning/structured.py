@@ -15,6 +15,7 @@ from wellposed.solvers.results import Path
 from wellposed.solvers.structured.problem import Structured, Terms
 from wellposed.solvers.structured.results import as_structured_path
 from wellposed.tuning.family import Family, Fits, Task
+from wellposed.tuning.grids import lengthened
 
 Poser = Callable[[View, Terms], Structured]
 _PROBES = 8
@@ -84,11 +85,14 @@ class StructuredFamily(Family):
 
     def grid(self) -> tuple[np.ndarray, float]:
         structure, top = self.terms.structure, self._whole.driver.alpha_max()
+        n, p = self.view.shape
+        norms = self.view.norms[np.unique(structure.columns % p)]  # each task has p variables
         if structure.has_working_sets or isinstance(structure.penalty, Norm):
             grid = geometric_grid(top, 100 if structure.has_working_sets else 30, 0.01)
-            return grid, 1e-5 * grid[0]
-        grid = geometric_grid(top, 21, 1e-5)
-        return grid, 1e-10 * grid[0]
+            grid = lengthened(grid, norms, n, self.size_at if structure.has_working_sets else None)
+            return grid, 1e-3 * grid[-1]
+        grid = lengthened(geometric_grid(top, 21, 1e-5), norms, n, power=2)
+        return grid, 1e-5 * grid[-1]
 
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> StructuredFits:
         problem = self._whole if train is None else self.pose(self.view.only(train), self.terms)
