@@ -6,8 +6,9 @@ workers of joblib or Dask get their share. While our threads run, BLAS has one.
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -56,12 +57,14 @@ single_threaded_blas = SharedContext(lambda: _blas().limit(limits=1))
 _local = threading.local()
 
 
+def _workers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "wellposed", setattr, (_local, "is_worker", True))
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork inherits no threads."""
-    return ThreadPoolExecutor(
-        max(os.cpu_count() or 1, 2), "wellposed", setattr, (_local, "is_worker", True)
-    )
+    return _workers(max(os.cpu_count() or 1, 2))
 
 
 def count() -> int:
@@ -102,9 +105,24 @@ def run(function: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -
         wait([future for future in futures if not future.cancel()])
 
 
-def in_turns(function: Callable[[Any], Result], items: list[Any], width: int) -> Iterator[Result]:
-    """`map(function, items)`, so many at a time, for functions that may call BLAS."""
-    for start in range(0, len(items), width):
-        with single_threaded_blas() if width > 1 else ExitStack():
-            results = run(function, zip(items[start : start + width]))
-        yield from results
+def in_turns(
+    function: Callable[[Any], Result], items: list[Any], width: int
+) -> Generator[Result, None, None]:
+    """`map(function, items)`, so many at a time, for functions that may call BLAS.
+
+    BLAS gets its threads back when the generator ends or is closed.
+    """
+    if width < 2 or len(items) < 2 or hasattr(_local, "is_worker"):
+        yield from map(function, items)
+        return
+    pool, pending = _workers(width), deque[Future[Result]]()
+    with single_threaded_blas():
+        try:
+            for item in items:
+                pending.append(pool.submit(copy_context().run, function, item))
+                if len(pending) > width:  # one waits its turn, and few results wait to be used
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,7 +1,7 @@
 """`assess`: rerun a whole procedure inside outer folds, on true and on shuffled targets."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -102,7 +102,7 @@ def assess(
     kept = None
     if checkpoint is not None:
         kept = Checkpoint(checkpoint, fingerprint(estimator, X, y, groups, covariates, folds, seed))
-    results = _reporting(run_jobs(procedure, jobs, n_jobs, kept), len(jobs), progress)
+    results = run_jobs(procedure, jobs, n_jobs, kept, progress)
 
     true: list[Repeat] = list(islice(results, repeats))
     selects, models = bool(true[0].supports[0]), len(true[0].errors)
@@ -175,15 +175,6 @@ def _place_of_positive(names: np.ndarray | None, positive: Any) -> int | None:
     if positive is not None and positive not in names.tolist():
         raise ValueError(f"the positive class {positive!r} is not one of {checks.some(names)}")
     return 1 if positive is None else names.tolist().index(positive)
-
-
-def _reporting(
-    results: Iterator[Any], total: int, progress: Callable[[int, int], None] | None
-) -> Iterator[Any]:
-    for done, result in enumerate(results, 1):
-        if progress:
-            progress(done, total)
-        yield result
 
 
 def _share(supports: Any, n_features: int) -> np.ndarray:

@@ -3,7 +3,8 @@
 import signal
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from wellposed.designs.stores.cluster import active_client
 
 _WORTH_WORKERS = 3.0  # seconds of remaining work; starting the processes takes one or two
 _MOST_THREADS = 8
+Outcomes = Generator[Outcome, None, None]
 
 
 class Job(NamedTuple):
@@ -38,27 +40,33 @@ def _observed(procedure: Procedure, job: Job) -> Outcome:
 
 
 def run_jobs(
-    procedure: Procedure, jobs: list[Job], n_jobs: int, checkpoint: Checkpoint | None
+    procedure: Procedure,
+    jobs: list[Job],
+    n_jobs: int,
+    checkpoint: Checkpoint | None,
+    progress: Callable[[int, int], None] | None,
 ) -> Iterator[Any]:
     """Yield each job's result, in order, and repeat each distinct warning once."""
     finished = {job.name for job in jobs if checkpoint and checkpoint.load(job.name)}
-    outcomes = _run(procedure, [job for job in jobs if job.name not in finished], n_jobs)
-    reported = set()
-    for job in jobs:
-        outcome = checkpoint.load(job.name) if checkpoint and job.name in finished else None
-        if outcome is None:
-            outcome = next(outcomes)
-            if checkpoint:
-                checkpoint.save(job.name, outcome)
-        for message in outcome[1]:
-            if str(message) not in reported:
-                reported.add(str(message))
-                warnings.warn(message, stacklevel=3)
-        yield outcome[0]
-    next(outcomes, None)  # lets the workers go
+    due, reported = [job for job in jobs if job.name not in finished], set()
+    with closing(_run(procedure, due, n_jobs)) as outcomes:
+        for done, job in enumerate(jobs, 1):
+            outcome = checkpoint.load(job.name) if checkpoint and job.name in finished else None
+            if outcome is None:
+                outcome = next(outcomes)
+                if checkpoint:
+                    checkpoint.save(job.name, outcome)
+            for message in outcome[1]:
+                if str(message) not in reported:
+                    reported.add(str(message))
+                    warnings.warn(message, stacklevel=3)
+            if progress:
+                progress(done, len(jobs))
+            yield outcome[0]
+        next(outcomes, None)  # lets the workers go
 
 
-def _run(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Iterator[Outcome]:
+def _run(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Outcomes:
     n_jobs = effective_n_jobs(n_jobs)
     if not procedure.is_portable:  # X stays on its device or cluster, which threads share
         return threads.in_turns(partial(_observed, procedure), jobs, min(n_jobs, _MOST_THREADS))
@@ -67,7 +75,7 @@ def _run(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Iterator[Outcome
     return _on_this_machine(procedure, jobs, n_jobs)
 
 
-def _on_cluster(client: Any, procedure: Procedure, jobs: list[Job]) -> Iterator[Outcome]:
+def _on_cluster(client: Any, procedure: Procedure, jobs: list[Job]) -> Outcomes:
     """Every worker gets X once. If one dies, the scheduler reruns its jobs on the others."""
     (shared,) = client.scatter([procedure], broadcast=True, hash=False)
     futures = [
@@ -82,7 +90,7 @@ def _leave_interrupts_to_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _on_this_machine(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Iterator[Outcome]:
+def _on_this_machine(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Outcomes:
     # The first job runs here: it compiles the kernels and builds the sketch that workers share.
     for done, job in enumerate(jobs, 1):
         start = time.perf_counter()

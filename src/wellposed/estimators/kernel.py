@@ -57,8 +57,10 @@ class KernelModel(Tuned):
             )
             for gamma in candidates(self.gamma, "gamma")
         ]
+        is_named = not callable(self.kernel) and self.kernel != "precomputed"
         families = [
-            Kernelized(task, intercept, kernel.between_rows(X), count, seed) for kernel in kernels
+            Kernelized(task, intercept, kernel.between_rows(X), count, seed, is_named)
+            for kernel in kernels
         ]
         best, alphas, index = self._tune(list(families), closed_form_rule(self.alpha, groups))
         fits = families[best].fit(alphas[index : index + 1])

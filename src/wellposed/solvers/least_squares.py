@@ -77,9 +77,9 @@ class LeastSquaresSet(WorkingSet):
         )  # fmt: skip
 
     def _capacity(self) -> int:
-        """Generous, since pages that are never touched cost nothing and copying does."""
+        """Generous while that is cheap: untouched pages cost nothing, except under a memory cap."""
         m, (n, p) = len(self.variables), self.problem.view.shape
-        return min(max(m + min(m // 2, 1000) + 200, min(n * 5 // 4, 8 * m)), p)
+        return min(max(m + min(m // 2, 1000) + 200, min(n * 5 // 4, 8 * m, 2500)), p)
 
     @abstractmethod
     def residuals(self, coefs: np.ndarray) -> np.ndarray:

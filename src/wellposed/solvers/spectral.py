@@ -7,6 +7,7 @@ what is left of the features is `U @ diag(sqrt(values)) @ V.T`, the fit is a fil
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -14,9 +15,11 @@ from scipy import linalg
 from wellposed import devices
 from wellposed.designs.adjusted import orthonormalize, project_out
 from wellposed.kernels.optimality import EPSILON
+from wellposed.solvers.resolvent import Resolvent
 
 Features = Callable[[np.ndarray], np.ndarray]  # from row numbers to a new matrix, a row for each
 _BLOCK = 2**21  # entries of the features that are held at once
+_LINEAR_FLOOR, _KERNEL_FLOOR = 1e-7, 1e-12  # of a `Resolvent`, as shares of the trace
 
 
 def whiten(kernel: np.ndarray) -> np.ndarray:
@@ -36,8 +39,6 @@ def bands(count: int, width: int) -> Iterator[slice]:
 class Spectrum(ABC):
     """`targets` are outputs by rows, and `free` is rows by columns, both for these rows alone."""
 
-    values: np.ndarray  # the eigenvalues
-    projections: np.ndarray  # outputs by eigenvalues
     _absorbed: np.ndarray  # the free columns' coefficients for each feature
     is_complete = False  # whether U and the free columns span all rows
 
@@ -57,6 +58,16 @@ class Spectrum(ABC):
         self.target[
             np.linalg.norm(self.target, axis=1) <= 8 * EPSILON * np.linalg.norm(weighted, axis=1)
         ] = 0
+
+    @property
+    @abstractmethod
+    def values(self) -> np.ndarray:
+        """The eigenvalues."""
+
+    @property
+    @abstractmethod
+    def projections(self) -> np.ndarray:
+        """Outputs by eigenvalues."""
 
     def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
         for band in bands(len(self.rows), width):
@@ -143,26 +154,41 @@ class Primal(Spectrum):
             moments += self.target[:, band] @ block
             self._along += self.basis[band].T @ block
             self._absorbed += block.T @ self._inverse[band]
-        top, gram = np.trace(gram), gram - self._along.T @ self._along
-        values, vectors = devices.eigh(gram)
-        if precise and values[0] < 1e-8 * top:  # squaring has cost too many digits
-            self._decompose_by_qr(width, top)
-            return
-        kept = values > 100 * EPSILON * top
-        self.values, self._vectors = values[kept], vectors[:, kept]
-        self.projections = moments @ self._vectors / np.sqrt(self.values)
+        self._top, self._moments, self._is_precise = np.trace(gram), moments, precise
+        gram -= self._along.T @ self._along
+        self._resolvent = Resolvent(gram, _LINEAR_FLOOR * self._top)
 
-    def _decompose_by_qr(self, width: int, top: float) -> None:
+    @cached_property
+    def _decomposed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Eigenvalues, V and projections."""
+        values, vectors = self._resolvent.eigen
+        if self._is_precise and values[0] < 1e-8 * self._top:  # squaring has cost too many digits
+            return self._decomposed_by_qr(len(values))
+        kept = values > 100 * EPSILON * self._top
+        values, vectors = values[kept], vectors[:, kept]
+        return values, vectors, self._moments @ vectors / np.sqrt(values)
+
+    def _decomposed_by_qr(self, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         R = np.empty((0, width + len(self.target)))
         for band, block in self._blocks(width):
             block -= self.basis[band] @ self._along
             stacked = np.vstack([R, np.hstack([block, self.target[:, band].T])])
             R = linalg.qr(stacked, mode="r", overwrite_a=True)[0][: R.shape[1]]
         left, singular, right = np.linalg.svd(R[:, :width], full_matrices=False)
-        kept = singular > 100 * EPSILON * np.sqrt(top)
-        self.values = singular[kept] ** 2
-        self._vectors = right[kept].T
-        self.projections = R[:, width:].T @ left[:, kept]
+        kept = singular > 100 * EPSILON * np.sqrt(self._top)
+        return singular[kept] ** 2, right[kept].T, R[:, width:].T @ left[:, kept]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._decomposed[0]
+
+    @property
+    def _vectors(self) -> np.ndarray:
+        return self._decomposed[1]
+
+    @property
+    def projections(self) -> np.ndarray:
+        return self._decomposed[2]
 
     def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
         directions = self._vectors / np.sqrt(self.values)
@@ -171,6 +197,8 @@ class Primal(Spectrum):
             yield band, devices.product(block, directions)
 
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
+        if (solved := self._resolvent.solve(self._moments, alphas)) is not None:
+            return solved
         return _times(self._filtered(alphas) * np.sqrt(self.values), self._vectors.T)
 
     def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
@@ -178,17 +206,24 @@ class Primal(Spectrum):
             sum(residual[:, band] @ block for band, block in self._blocks(coef.shape[1]))
             - alpha * coef
         )
+        if alpha > _LINEAR_FLOOR * self._top:  # alpha alone is curvature enough
+            return float(np.sum(slopes**2) / alpha / 2)
         return float(np.sum((slopes @ self._vectors) ** 2 / (self.values + alpha)) / 2)
 
 
 class Dual(Spectrum):
     """For a kernel, whose "features" of a row are its kernel values with the training rows."""
 
-    is_complete = True
+    is_complete, _floor = True, _KERNEL_FLOOR
 
     def __init__(
-        self, features: Features, *data: np.ndarray, kernel: np.ndarray | None = None
+        self,
+        features: Features,
+        *data: np.ndarray,
+        kernel: np.ndarray | None = None,
+        is_semidefinite: bool = False,
     ) -> None:
+        """A kernel that is not known to be semidefinite is checked, which takes its eigenvalues."""
         super().__init__(features, *data)
         n, q = self.basis.shape
         if kernel is None:
@@ -197,26 +232,54 @@ class Dual(Spectrum):
                 kernel[band] = block
         self._absorbed = kernel.T @ self._inverse
         kernel *= self.roots
-        # The free columns get an eigenvalue far below zero, which sets them apart from all others.
-        top = np.abs(np.diag(kernel)).sum() or 1.0
+        # The free columns get an eigenvalue above all others, which sets them apart.
+        self._top = top = np.abs(np.diag(kernel)).sum() or 1.0
         along = kernel @ self.basis
-        along -= self.basis @ (self.basis.T @ along - 2 * top * np.eye(q)) / 2
+        along -= self.basis @ (self.basis.T @ along + 2 * top * np.eye(q)) / 2
         for band in bands(n, n):
             kernel[band] -= (
                 np.hstack([along[band], self.basis[band]]) @ np.hstack([self.basis, along]).T
             )
-        values, vectors = devices.eigh(kernel.T, "evd" if n <= 4000 else "evr")
-        if q < n and values[q] < -1e-5 * top:
+        self._resolvent, self._rank = Resolvent(kernel, self._floor * top), n - q
+        if not is_semidefinite and self._resolvent.values[0] < -1e-5 * top:
             raise ValueError("the kernel is not positive semidefinite")
-        self.values = np.where(values > 20 * EPSILON * top, values, 0.0)[q:]
-        self._vectors = vectors[:, q:]
-        self.projections = self.target @ self._vectors
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        values = self._resolvent.values[: self._rank]
+        return np.where(values > 20 * EPSILON * self._top, values, 0.0)
+
+    @property
+    def _vectors(self) -> np.ndarray:
+        return self._resolvent.eigen[1][:, : self._rank]
+
+    @cached_property
+    def projections(self) -> np.ndarray:
+        return self.target @ self._vectors
+
+    def leave_one_out(self, alphas: np.ndarray) -> np.ndarray:
+        shifts, leverages = alphas * (1 - self.roots[0] ** 2), np.sum(self.basis**2, axis=1)
+        is_even = np.ptp(self.roots) == 0 and leverages.max() < 0.9
+        if not (is_even and self._resolvent.is_reduced_for(shifts)):
+            return super().leave_one_out(alphas)
+        rooms = self._resolvent.diagonals(shifts) - leverages / (2 * self._top + shifts[:, None])
+        return self._duals(shifts) / rooms[:, None] / self.roots
+
+    def _duals(self, alphas: np.ndarray) -> np.ndarray:
+        """The residuals over alpha."""
+        if (solved := self._resolvent.solve(self.target, alphas)) is not None:
+            return solved
+        return _times(self._filtered(alphas) * self._kept(), self._vectors.T)
+
+    def _kept(self) -> np.ndarray | bool:
+        """The eigenvalues that a solution uses."""
+        return True
 
     def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
         return ((band, self._vectors[band]) for band in bands(*self._vectors.shape))
 
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
-        return _times(self._filtered(alphas), self._vectors.T) * self.roots
+        return self._duals(alphas) * self.roots
 
     def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
         errors = residual - alpha * coef / self.roots
@@ -228,23 +291,30 @@ class Dual(Spectrum):
 class Wide(Dual):
     """For more features than rows: the dual of the linear kernel, with coefficients by feature."""
 
+    _floor = _LINEAR_FLOOR
+
     def __init__(self, features: Features, *data: np.ndarray) -> None:
         self._matrix = features(data[0])
         roots = np.sqrt(data[1] / data[1].sum())
         self._matrix *= roots[:, None]
-        super().__init__(features, *data, kernel=self._matrix @ self._matrix.T / roots)
+        kernel = self._matrix @ self._matrix.T
+        kernel /= roots
+        super().__init__(features, *data, kernel=kernel, is_semidefinite=True)
         self._absorbed = self._matrix.T @ self._inverse
 
     def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
         yield slice(None), self._matrix
 
+    def _kept(self) -> np.ndarray:
+        return self.values > 0
+
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
-        return _times(
-            _times(self._filtered(alphas) * (self.values > 0), self._vectors.T), self._matrix
-        )
+        return _times(self._duals(alphas), self._matrix)
 
     def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
-        curvature = alpha + self.values[self.values > 0].min(initial=np.inf)
+        curvature = alpha
+        if alpha <= self._floor * self._top:
+            curvature += self.values[self.values > 0].min(initial=np.inf)
         return float(np.sum((residual @ self._matrix - alpha * coef) ** 2) / curvature / 2)
 
 

@@ -13,8 +13,9 @@ from wellposed.designs import blocked
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem
 
-_STRETCH = 25  # points
-_MOST_COSINES = 2**24
+_STRETCH = 34  # points
+_MOST_COSINES = 2**25
+_SLACK = 0.01  # the share of a threshold that a residual's remainder may take up
 _LEAST_HELD = 200  # columns
 
 
@@ -27,6 +28,8 @@ class Stages:
         terms = problem.terms
         self.needed = self._by_column(terms.weights == 0) > 0  # and every column used so far
         self.needed[start.variables % self.p] = self.needed[problem.rest.variables % self.p] = True
+        gains = np.maximum(*problem.gains)[terms.weights > 0]
+        self._typical_gain = np.quantile(gains, 0.99) or 1.0 if len(gains) else 1.0
         self.priorities = self._pulls(problem.null_cosines.values[0], 0.0)
 
     def _by_column(self, values: np.ndarray) -> np.ndarray:
@@ -75,11 +78,29 @@ class Stages:
 
     def _clear(self, columns: np.ndarray, residuals: np.ndarray, l1s: np.ndarray) -> int:
         """Count the leading residuals that surely leave all other columns at rest."""
-        values, lengths, error = self.problem.matrix.cosines(residuals)
-        for good, (cosines, length, l1) in enumerate(zip(values, lengths, l1s)):
-            self.priorities = self._pulls(cosines, error)
+        lengths = np.maximum(np.linalg.norm(residuals, axis=1), 1e-200)
+        units, levels = residuals / lengths[:, None], l1s / lengths
+        basis = _leading_directions(units, _SLACK * levels / self._typical_gain)
+        mixes = units @ basis.T
+        remainders = np.linalg.norm(units - mixes @ basis, axis=1)
+        values, sizes, error = self.problem.matrix.cosines(basis)
+        mixes *= sizes
+        errors = (error + 3e-6) * np.abs(mixes).sum(axis=1) + remainders  # the mixing rounds too
+        for good, (mix, own_error, level) in enumerate(zip(mixes, errors, levels)):
+            self.priorities = self._pulls(mix.astype(values.dtype) @ values, own_error)
             outside = self.priorities.copy()
             outside[columns] = 0.0
-            if outside.max() * length > l1:
+            if outside.max() > level:
                 return good
         return len(l1s)
+
+
+def _leading_directions(units: np.ndarray, allowances: np.ndarray) -> np.ndarray:
+    """The fewest principal directions that leave no more than its allowance of each row.
+
+    The residuals of neighbouring points are nearly dependent, so these are few.
+    """
+    left, sizes, directions = np.linalg.svd(units, full_matrices=False)
+    tails = np.cumsum((left * sizes)[:, ::-1] ** 2, axis=1)  # what the last directions hold
+    needed = np.count_nonzero((tails > allowances[:, None] ** 2).any(axis=0))
+    return np.ascontiguousarray(directions[: max(needed, 1)])

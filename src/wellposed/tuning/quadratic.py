@@ -164,9 +164,16 @@ class Kernelized(Quadratic):
     n_features = np.inf
 
     def __init__(
-        self, task: Task, fit_intercept: bool, kernel: Kernel, count: int | None, seed: int
+        self,
+        task: Task,
+        fit_intercept: bool,
+        kernel: Kernel,
+        count: int | None,
+        seed: int,
+        is_semidefinite: bool = False,
     ) -> None:
         super().__init__(task, fit_intercept)
+        self.is_semidefinite = is_semidefinite
         self.kernel, self.count, self.seed = kernel, count, seed
 
     def _centres(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -185,7 +192,10 @@ class Kernelized(Quadratic):
         centres, whitening = self._own_centres if train is None else self._centres(train)
         data = self._data(rows, self._ones)
         if whitening is None:
-            return Dual(lambda new: self.kernel(new, centres), *data), self._ones, None
+            dual = Dual(
+                lambda new: self.kernel(new, centres), *data, is_semidefinite=self.is_semidefinite
+            )
+            return dual, self._ones, None
         # Whitening turns the norm into |u|^2, and preconditions the normal equations.
         spectrum = Primal(
             lambda new: devices.product(self.kernel(new, centres), whitening),

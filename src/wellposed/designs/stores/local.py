@@ -1,9 +1,10 @@
 """Files that are read a few blocks at a time: memory-mapped arrays, and Zarr."""
 
 import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,9 @@ class LocalStore(Store):
     def _reading(self, rows: slice, columns: slice, is_whole: bool = True) -> Iterator[np.ndarray]:
         yield self.array[rows, columns]
 
-    def _map(self, function: Any, items: list[Any]) -> Iterator[Any]:
-        return threads.in_turns(function, items, min(threads.count(), _MOST_READERS))
+    def _map(self, function: Any, items: list[Any]) -> Generator[Any, None, None]:
+        cores = threads.count()  # and one more thread, which waits for the disk meanwhile
+        return threads.in_turns(function, items, min(cores + (cores > 1), _MOST_READERS))
 
     def _run(self, job: Pass) -> np.ndarray:
         (n, p), (height, width) = self.shape, self.block
@@ -40,10 +42,9 @@ class LocalStore(Store):
             with self._reading(*place) as block:
                 return job.function(passes.readable(block), *job.arguments(*place))
 
-        results = self._map(result, places)
-        return np.concatenate(
-            [reduce(job.merge, (next(results) for _ in merged)) for _ in joined], axis=-1
-        )
+        with closing(self._map(result, places)) as results:
+            parts = [reduce(job.merge, islice(results, len(merged))) for _ in joined]
+        return np.concatenate(parts, axis=-1)
 
     def _take(self, columns: np.ndarray) -> np.ndarray:
         (n, p), (height, width) = self.shape, self.block
@@ -121,10 +122,17 @@ class MappedStore(LocalStore):
         origin = root.ctypes.data - root.offset % mmap.ALLOCATIONGRANULARITY
         low, high = (end - origin for end in np.lib.array_utils.byte_bounds(block))
         low -= low % mmap.PAGESIZE
-        if not is_whole:  # or else each column that is touched brings megabytes of its neighbours
-            root.base.madvise(mmap.MADV_RANDOM, low, high - low)
+        # Without the advice, each column that is touched brings megabytes of its neighbours.
+        root.base.madvise(mmap.MADV_SEQUENTIAL if is_whole else mmap.MADV_RANDOM, low, high - low)
         try:
+            if is_whole:  # in the file's order, since tiles would fault the pages in by jumps
+                _touch(block if self.by_rows else block.T)
             yield block
         finally:
             root.base.madvise(mmap.MADV_DONTNEED, low, high - low)
             root.base.madvise(mmap.MADV_NORMAL, low, high - low)
+
+
+def _touch(runs: np.ndarray) -> None:
+    """Read one entry of every page."""
+    runs[:, :: max(mmap.PAGESIZE // max(abs(runs.strides[1]), 1), 1)].copy()
