@@ -28,19 +28,25 @@ def record(case, ours, peer, theirs, accuracy="", is_cut_off=False):
     )
 
 
+def record_cell(row, column, ours, theirs, is_cut_off, excess):
+    """One cell of a grid. `theirs` may be None, and `excess` is the peer's objective over ours."""
+    _keep(row=row, column=column, ours=ours, theirs=theirs, is_cut_off=is_cut_off, excess=excess)
+
+
 def note(text):
     """A figure that is no comparison of times."""
     print(text, flush=True)
     _keep(note=text)
 
 
-def best_time(fit):
+def best_time(fit, enough=1):
+    """The least time of several runs, which take about `enough` seconds in all."""
     times = []
-    while len(times) < 2 or (len(times) < 200 and sum(times) < 1):
+    while len(times) < 2 or (len(times) < 200 and sum(times) < enough):
         start = time.perf_counter()
         model = fit()
         times.append(time.perf_counter() - start)
-        if sum(times) > 4:
+        if sum(times) > 4 * enough:
             break
     return min(times), model
 
