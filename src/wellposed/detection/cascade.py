@@ -13,7 +13,8 @@ import wellposed as wp
 from wellposed.detection.boxes import merge
 from wellposed.detection.classifier import PatchClassifier
 from wellposed.detection.pictures import as_patches, as_picture, distorted, variant
-from wellposed.detection.scanning import Cascade, accepted, compile_cascade
+from wellposed.detection.scanning import accepted, compile_cascade
+from wellposed.kernels.windows import Cascade
 
 STAGES = (3, 6, 10, 16, 24, 32, *[42] * 24)
 _VARIANTS = 16

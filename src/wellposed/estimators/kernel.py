@@ -30,7 +30,6 @@ def count_centres(n_centres: Any, n: int) -> int | None:
 class KernelModel(Tuned):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
