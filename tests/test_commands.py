@@ -187,7 +187,7 @@ def test_predict_matches_by_name_and_applies_the_log(run, tmp_path):
 def test_predict_names_a_missing_feature(run, tmp_path, capsys):
     cohort().drop(columns="<b>x").to_csv(tmp_path / "new.csv", index=False)
     assert main(["predict", str(run), str(tmp_path / "new.csv"), "--mu=3"]) == 1
-    assert "missing: '<b>x'" in capsys.readouterr().err
+    assert "features: '<b>x'" in capsys.readouterr().err
 
 
 def test_noise_is_the_first_thing_said(tmp_path, capsys):

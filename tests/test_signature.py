@@ -157,7 +157,7 @@ def test_frames_keep_their_names(two_classes, frame):
     names = [f"g{j}" for j in wp.SignatureClassifier().fit(X, y).features()]
     assert model.features() == model.get_feature_names_out().tolist() == names
     np.testing.assert_array_equal(model.predict(table[names[::-1]]), model.predict(table))
-    with pytest.raises(ValueError, match=f"missing: '{names[0]}'"):
+    with pytest.raises(ValueError, match=f"lacks 1 .* features: '{names[0]}'"):
         model.predict(table[[*names[1:], "g299"]])
 
 

@@ -1,22 +1,25 @@
 """Running tasks on several cores or machines, with the results of running them in turn."""
 
-import signal
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
+from uuid import uuid4
 
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib import effective_n_jobs
 
 from wellposed import threads
 from wellposed.assessment.checkpoint import Checkpoint, Outcome
 from wellposed.assessment.procedures import Procedure
+from wellposed.assessment.workers import in_processes
 from wellposed.designs.stores.cluster import active_client
 
 _WORTH_WORKERS = 3.0  # seconds of remaining work; starting the processes takes one or two
 _MOST_THREADS = 8
+_LARGEST_COPY = 2**23  # entries of X
 Outcomes = Generator[Outcome, None, None]
 
 
@@ -86,8 +89,15 @@ def _on_cluster(client: Any, procedure: Procedure, jobs: list[Job]) -> Outcomes:
         yield futures.pop(0).result()
 
 
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+_own_copy: dict[str, Procedure] = {}  # a worker's, for its latest run
+
+
+def _in_worker(procedure: Procedure, run: str, job: Job) -> Outcome:
+    """A small X is copied, since a sixth of the time can go to the small pages of a shared map."""
+    if run not in _own_copy and len(procedure.y) * procedure.n_features <= _LARGEST_COPY:
+        _own_copy.clear()
+        _own_copy[run] = deepcopy(procedure)
+    return _observed(_own_copy.get(run, procedure), job)
 
 
 def _on_this_machine(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Outcomes:
@@ -101,7 +111,5 @@ def _on_this_machine(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Outc
             break
     else:
         return
-    with parallel_config("loky", inner_max_num_threads=1, initializer=_leave_interrupts_to_parent):
-        # Copy-on-write maps are writable, so workers need no kernels for read-only arrays.
-        pool = Parallel(n_jobs, return_as="generator", mmap_mode="c")
-        yield from pool(delayed(_observed)(procedure, job) for job in jobs[done:])
+    run = uuid4().hex
+    yield from in_processes(_in_worker, [(procedure, run, job) for job in jobs[done:]], n_jobs)

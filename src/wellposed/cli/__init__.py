@@ -1,5 +1,7 @@
 """The `wellposed` command: arguments, progress and exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -18,6 +20,7 @@ def _is_interrupt(error: BaseException | None) -> bool:
 def main(arguments: list[str] | None = None) -> int:
     """Exit codes: 0 for success, 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
     options = parser().parse_args(arguments)
+    atexit.register(gc.freeze)  # a last search for cycles would take half a second
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale

@@ -28,6 +28,7 @@ from wellposed.io.results import (
 from wellposed.io.table import read_annotations
 from wellposed.kernels.compiler import announcing_compilation
 
+_LONG_STUDY = 50  # permutations
 _COMPILING = "Compiling solvers for this kind of data. It happens once, and takes up to a minute."
 
 
@@ -41,9 +42,23 @@ def run(options: Namespace) -> None:
         "segment": signals.run,
         "demo": demo,
     }
-    with warnings.catch_warnings(), announcing_compilation(lambda: note(_COMPILING)):
+    with (
+        warnings.catch_warnings(),
+        announcing_compilation(lambda: note(_COMPILING)),
+        _workers(options),
+    ):
         warnings.showwarning = lambda message, *_: note(f"warning: {message}")
         commands[options.command](options)
+
+
+def _workers(options: Namespace) -> Any:
+    """Only a long study on this machine is sure to need them."""
+    given = vars(options)
+    if given.get("permutations", 0) < _LONG_STUDY or given.get("cluster") or given.get("device"):
+        return nullcontext()
+    from wellposed.assessment.workers import starting
+
+    return starting(given.get("n_jobs", -1))
 
 
 def select(options: Namespace, keep_data: bool = False) -> dict[str, Any]:

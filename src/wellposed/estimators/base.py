@@ -139,9 +139,7 @@ def locate(wanted: Any, names: list[str], fitted: Any) -> list[int]:
     """The place of each wanted feature among `names`."""
     places = {name: place for place, name in enumerate(names)}
     if missing := [name for name in wanted if name not in places]:
-        raise ValueError(
-            f"{len(missing)} of the model's features are missing: {checks.some(missing)}"
-        )
+        raise ValueError(f"X lacks {len(missing)} of the model's features: {checks.some(missing)}")
     for listed in (names, fitted):
         distinct, counts = np.unique(np.array(listed, dtype=str), return_counts=True)
         if repeated := sorted(set(distinct[counts > 1]) & set(wanted)):

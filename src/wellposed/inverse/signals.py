@@ -122,7 +122,7 @@ class Signal:
     def is_coarse(self) -> bool:
         """Whether most neighbours are tied, as in sparse counts or after heavy rounding."""
         steps = _outside_flat_areas(np.diff(self.observed[0]).ravel())
-        return 2 * np.count_nonzero(steps) < len(steps)
+        return bool(2 * np.count_nonzero(steps) < len(steps))
 
     def _reversals(self) -> float:
         """Noise undoes its own steps along every axis, so their products average minus its

@@ -1,0 +1,39 @@
+"""Processes on this machine. The module is quick to import, so that they can start early."""
+
+import gc
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+
+
+def in_processes(
+    function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], n_jobs: int
+) -> Iterator[Any]:
+    """Start `function(*each)` for all the arguments. The results come in order."""
+    with parallel_config("loky", inner_max_num_threads=1, initializer=_prepare):
+        # Copy-on-write maps are writable, so workers need no kernels for read-only arrays.
+        pool = Parallel(n_jobs, return_as="generator", mmap_mode="c")
+        return pool(delayed(function)(*each) for each in arguments)
+
+
+@contextmanager
+def starting(n_jobs: int) -> Iterator[None]:
+    """Let the processes import their libraries while the caller imports its own, and reads."""
+    count = effective_n_jobs(n_jobs)
+    started = in_processes(int, [()] * count, count) if count > 1 else ()
+    try:
+        yield
+    finally:
+        list(started)
+
+
+def _prepare() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
+    np.empty(2**24, np.uint8)  # once it has freed this much, glibc reuses smaller blocks
+    import wellposed.assessment.parallel  # noqa: F401
+
+    gc.freeze()  # without psutil, joblib searches all of them for cycles once a second
