@@ -152,7 +152,7 @@ def disk(options):
 
 
 def genotypes(options):
-    large_file((10_000, 1_000_000), np.int8, 8, options.folder)
+    large_file((10_000, 1_000_000), np.int8, 10, options.folder)
 
 
 def cluster(options):

@@ -141,7 +141,9 @@ def group_lasso(d):
 def rows(d):
     alpha = np.linalg.norm(pulls(d, d.Y), axis=1).max() / 10
     objective = squares(d, d.Y, lambda coef: alpha * np.linalg.norm(coef, axis=0).sum())
-    peers = {"sklearn": linear.MultiTaskLasso(alpha), "skglm": skglm.MultiTaskLasso(alpha)}
+    peers = {"sklearn": linear.MultiTaskLasso(alpha)}
+    if d.X.dtype == float:
+        peers["skglm"] = skglm.MultiTaskLasso(alpha)
     return case(d.X, d.Y, objective, wp.MultiTaskRegressor(RowL2(), alpha=alpha), **peers)
 
 

@@ -8,7 +8,7 @@ from sklearn import linear_model, svm
 
 import wellposed as wp
 from wellposed.penalties import L1, L1L2, L2
-from wellposed.solvers import choice, smooth
+from wellposed.solvers import choice, quasi_newton, smooth
 
 
 @pytest.mark.parametrize("seed", [*range(84), 481])
@@ -25,6 +25,27 @@ def test_conjugate_gradients_agree_with_the_direct_step(rng, monkeypatch, loss, 
     monkeypatch.setattr(smooth, "_LARGEST_HESSIAN", 3)
     iterative = wp.solve(X, y, penalty, 0.003, loss=loss)
     assert iterative.objective == pytest.approx(direct.objective, rel=2e-9)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_quasi_newton_agrees_with_newton(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    loss = ["huber", "poisson", "logistic", "multinomial", "squared_hinge"][seed % 5]
+    n, p = [(150, 12), (40, 60), (300, 250)][seed % 3]
+    X = sparse.random_array((n, p), density=0.4, rng=rng).toarray() * (np.arange(p) > 0)
+    y, alphas = random_problems.draw_target(rng, loss, X), [1, 0.01, 1e-5]
+    options = {"loss": loss, "fit_intercept": seed % 4 > 0, "standardize": seed % 7 < 3}
+    options["sample_weight"] = rng.integers(0, 4, n) + (np.arange(n) < 10)
+    options["offset"] = None if loss == "multinomial" else rng.normal(size=n) / 3
+    X = sparse.csr_array(X) if seed % 2 else np.asarray(X, order="CF"[seed % 8 > 3])
+    monkeypatch.setattr(quasi_newton, "_LEAST_SIZE", np.inf)
+    newton = wp.path(X, y, L2(), alphas, **options)
+    monkeypatch.setattr(quasi_newton, "_LEAST_SIZE", 0)
+    found = wp.path(X, y, L2(), alphas, **options)
+    null = wp.solve(X, y, L2(), 1e12, **options).objective
+    excess = (found.objectives - newton.objectives) / null
+    assert (np.abs(excess) <= found.gaps + newton.gaps + 1e-13).all() and found.gaps.max() <= 1e-9
+    assert not np.array_equal(found.coefs.data, newton.coefs.data)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])

@@ -1,5 +1,7 @@
 """Tikhonov, kernels and early stopping against closed forms and scikit-learn."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -55,7 +57,9 @@ def test_alpha_zero_is_least_squares_even_when_ill_conditioned(rng):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("kind", ["plain", "matrix", "kernel"])
-def test_leave_one_out_equals_refitting(rng, shape, weighted, kind):
+@pytest.mark.parametrize("least_reduced", [2, 300])
+def test_leave_one_out_equals_refitting(rng, monkeypatch, shape, weighted, kind, least_reduced):
+    monkeypatch.setattr("wellposed.solvers.resolvent._LEAST_REDUCED", least_reduced)
     X, n = rng.normal(size=shape), shape[0]
     y, weights = X[:, 0] + rng.normal(size=n), rng.uniform(0.2, 3, n) if weighted else np.ones(n)
     model = {
@@ -111,6 +115,28 @@ def test_kernels_match_scikit_learn(rng, kernel):
             K_new @ dual + intercept,
             atol=1e-8,
         )
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-14, 1e-3])
+def test_dependent_rows_survive_the_tridiagonal_form(rng, alpha):
+    X, y = rng.normal(size=(160, 400))[np.arange(320) % 160], rng.normal(size=320)
+    left, values, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    filters = (values > 1e-9) * values / (values**2 + 320 * alpha + 1e-300)
+    for model in (wp.Tikhonov(alpha), wp.Tikhonov(alphas=[alpha or 1e-30])):
+        np.testing.assert_allclose(model.fit(X, y).coef_, y @ left * filters @ right, atol=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [1e-3, "loo"])
+def test_an_exact_kernel_fit_holds_one_kernel(rng, monkeypatch, alpha):
+    monkeypatch.setattr("wellposed.solvers.spectral._LARGEST_KEPT", 0)
+    monkeypatch.setattr("wellposed.solvers.spectral._BLOCK", 2**16)
+    X, model = rng.normal(size=(1300, 3)), wp.KernelTikhonov(alpha)
+    model.fit(X[:400], X[:400, 0])
+    tracemalloc.start()
+    model.fit(X, np.sin(X[:, 0]) + rng.normal(size=1300))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.7 * 8 * 1300**2
 
 
 def test_bad_kernels_are_refused(rng):

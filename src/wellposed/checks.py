@@ -38,6 +38,10 @@ def _spell(value: float) -> str:
 
 def check_finite(values: Any, name: str) -> None:
     rule = "finite" + "; wellposed.TableModel fills in NaN for an estimator" * (name == "X")
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and values.flags.forc:
+        flat = values.ravel("K")
+        if np.isfinite(np.vdot(flat, flat)):  # the quickest pass that there is
+            return
     if not sparse.issparse(values):
         reject(~np.isfinite(values), values, name, rule)
     elif not np.isfinite(values.data).all():

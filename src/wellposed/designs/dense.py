@@ -103,6 +103,14 @@ class DenseView(View):
         array = self.design.array
         return gather_columns(array, self.rows, self.root_weights, columns, self.means, self.scales)
 
+    def toarray(self) -> np.ndarray:
+        """All of the view, in the memory order of X."""
+        if not self.design.by_rows:
+            return self.gather(np.arange(self.shape[1])).T
+        whole = np.empty(self.shape)
+        gather_rows(self.design.array, self.rows, self.root_weights, self.means, whole)
+        return np.divide(whole, self.scales, out=whole) if self.standardize else whole
+
     def predict(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         entries = gather_columns(
             self.design.array, rows, np.ones(len(rows)), columns, self.means, self.scales

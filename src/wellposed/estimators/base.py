@@ -70,9 +70,11 @@ class Estimator(BaseEstimator):
             checks.check_finite(scores, "the scores of X")
             return scores
         checks.check_finite(X, "X")
-        if X.dtype == np.int8:  # which a product would copy whole
+        if not sparse.issparse(X):
             used = np.flatnonzero(coef.any(axis=0))
-            X, coef = X[:, used], coef[:, used]
+            # A product would copy all of a narrower type.
+            if len(used) < X.shape[1] / (20 if X.dtype == float else 1):
+                X, coef = X[:, used], coef[:, used]
         return X @ coef.T + self.intercept_
 
     def _read_training(self, X: Any) -> Any:

@@ -12,6 +12,7 @@ from wellposed.designs import as_design
 from wellposed.solvers.spectral import bands
 
 KERNELS = ("rbf", "laplacian", "polynomial", "linear", "precomputed")
+_FEW_FEATURES = 100
 
 
 @dataclass(frozen=True)
@@ -43,26 +44,46 @@ class KernelFunction:
             checks.check_finite(values, "the kernel")
             return values
         if self.name == "rbf" and isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
-            # One product gives the whole exponent, several times faster than separate passes.
-            a, b = (-self.gamma * np.einsum("ij,ij->i", each, each) for each in (A, B))
-            left = np.column_stack([2 * self.gamma * A, a, np.ones(len(A))])
-            right = np.column_stack([B, np.ones(len(B)), b]).T
-            if device := devices.active():
-                return devices.fetch(device.xp.exp(device.put(left) @ device.put(right)))
-            return np.exp(exponents := left @ right, out=exponents)
+            return self._gaussian(A, B)
         settings = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         return pairwise_kernels(A, B, self.name, filter_params=True, **settings)
+
+    def _gaussian(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        a, b = (-self.gamma * np.einsum("ij,ij->i", each, each) for each in (A, B))
+        device = devices.active()
+        if A.shape[1] > _FEW_FEATURES and device is None:
+            exponents = A @ B.T
+            exponents *= 2 * self.gamma
+            exponents += a[:, None]
+            exponents += b
+            return np.exp(exponents, out=exponents)
+        # One product gives the whole exponent, several times faster than separate passes.
+        left = np.column_stack([2 * self.gamma * A, a, np.ones(len(A))])
+        right = np.column_stack([B, np.ones(len(B)), b]).T
+        if device:
+            return devices.fetch(device.xp.exp(device.put(left) @ device.put(right)))
+        return np.exp(exponents := left @ right, out=exponents)
 
     def between_rows(self, X: Any) -> Any:
         """A function of two lists of rows of the training matrix."""
         if self.name == "precomputed":
             return lambda rows, columns: X[np.ix_(rows, columns)].astype(float, copy=False)
         prepared = self.prepare(X)
-        return lambda rows, columns: self(prepared[rows], prepared[columns])
+        everything = np.arange(X.shape[0])
+
+        def between(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            centres = prepared if np.array_equal(columns, everything) else prepared[columns]
+            # The product of a matrix with itself costs half.
+            return self(centres if np.array_equal(rows, columns) else prepared[rows], centres)
+
+        return between
 
     def centres(self, X: Any, rows: np.ndarray) -> Any:
         """What `expand` needs to know of these training rows."""
-        return rows if self.name == "precomputed" else self.prepare(X[rows])
+        if self.name == "precomputed":
+            return rows
+        is_copied = self.origin is not None and np.array_equal(rows, np.arange(X.shape[0]))
+        return self.prepare(X if is_copied else X[rows])
 
     def expand(self, X: Any, centres: Any, coef: np.ndarray) -> np.ndarray:
         """`kernel(X, centres) @ coef.T`, without the whole matrix."""

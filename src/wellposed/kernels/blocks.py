@@ -131,6 +131,18 @@ def _sparse_hessian(
     return hessian, work / (2 * len(X.values) + 20 * curvatures.size)
 
 
+@jit
+def _dense_effort(X: np.ndarray) -> float:
+    return X.size / 4
+
+
+@jit
+def _sparse_effort(X: SparseColumns) -> float:
+    return len(X.values) + 5.0 * (X.n_rows + len(X.starts))
+
+
+# Of a product with the block, in about nanoseconds.
+product_effort = by_storage(_dense_effort, _sparse_effort)
 column_dot = by_storage(_dense_dot, stored_dot)
 add_column = by_storage(_dense_add, add_stored)
 column_curvature = by_storage(_dense_curvature, _sparse_curvature)

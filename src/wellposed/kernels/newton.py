@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wellposed.kernels.blocks import add_column, column_dot
+from wellposed.kernels.blocks import add_column, column_dot, product_effort
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.face import Face
 from wellposed.kernels.losses import HINGE, HUBER, SQUARED, SQUARED_HINGE, Targets, evaluate
@@ -16,6 +16,7 @@ from wellposed.kernels.newton_steps import Block, direct_step, iterative_step, l
 from wellposed.kernels.optimality import EPSILON, Terms, face, penalty_parts, violation
 
 _LEAST_DAMPING = 1e-13
+_LEAST_CREDIT = 100  # steps of conjugate gradients
 _NEARLY_IN = 0.9  # share of its threshold from which a column joins a costly Hessian in advance
 
 
@@ -246,6 +247,7 @@ def solve_smooth(
     slopes = Slopes(np.empty(m), np.empty(m), np.empty(m, np.bool_))
     hessian, members = np.empty((0, 0)), _flagged(covered)
     cost, spent, damping, limit = 0.0, 0.0, _LEAST_DAMPING, len(free.members)
+    iterated = 0
 
     for t in range(count):
         l1, l2, coef = l1s[t], l2s[t], coefs[t]
@@ -272,10 +274,13 @@ def solve_smooth(
                 break
 
             moving = _flagged(slopes.moving)
-            if len(moving) > limit:
+            # Conjugate gradients go first, until they have cost as much as one factor.
+            credit = len(moving) ** 3 / (100 * product_effort(block.columns) + 1e5) - iterated
+            if len(moving) > limit or (credit > _LEAST_CREDIT and not len(members)):
                 trust = 0.02 if length == 1 and iteration else 0.1  # in the quadratic model
                 reduction = max(0.3 / worst, 0.0 if samples.targets.kind == SQUARED else trust)
-                iterative_step(
+                most = np.int64(10_000 if len(moving) > limit else credit)
+                iterated += iterative_step(
                     block,
                     moving,
                     state.curvatures,
@@ -284,6 +289,7 @@ def solve_smooth(
                     ridge,
                     slopes.violations,
                     min(reduction, 0.1),
+                    most,
                     goal,
                 )
             else:

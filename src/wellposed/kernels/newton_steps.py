@@ -99,9 +99,13 @@ def iterative_step(
     damping: float,
     violations: np.ndarray,
     reduction: float,
+    most: int,
     goal: np.ndarray,
-) -> None:
-    """Move `goal` by conjugate gradients on the signs that the violations suggest, then clip."""
+) -> int:
+    """Move `goal` by conjugate gradients on the signs that the violations suggest, then clip.
+
+    Returns the number of their steps, which is at most `most`.
+    """
     size, terms = len(members), block.terms
     slopes, extra, inverse = np.empty(size), np.empty(size), np.empty(size)
     step, direction, curved, fit = np.zeros(size), np.empty(size), np.empty(size), 0.0
@@ -112,8 +116,9 @@ def iterative_step(
         inverse[a] = 1 / (diagonal / 100 + l2 + damping * terms.norms[j] ** 2)
         slopes[a], direction[a] = violations[j], violations[j] * inverse[a]
         fit += slopes[a] * direction[a]
-    enough = fit * reduction**2
-    for _ in range(2000):
+    enough, steps = fit * reduction**2, 0
+    while steps < most:
+        steps += 1
         _times_hessian(block, members, curvatures, direction, curved)
         for a in range(size):
             curved[a] += extra[a] * direction[a]
@@ -142,3 +147,4 @@ def iterative_step(
         length /= 2
     for a, j in enumerate(members):
         goal[j] = clipped[a]
+    return steps

@@ -13,10 +13,11 @@ from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, Statement, warn_of_gaps, warn_of_points
 from wellposed.solvers.quantile import QuantileSolver
+from wellposed.solvers.quasi_newton import QuasiNewton, suits_quasi_newton
 from wellposed.solvers.spectral import Primal, Wide
 from wellposed.solvers.support_vectors import solve_support_vectors
 
-_MANY_FEATURES = 500
+_MANY_FEATURES, _FEW_SAMPLES = 500, 600
 
 
 def solve_points(
@@ -26,28 +27,42 @@ def solve_points(
 
     - The quantile loss is a linear program (`quantile`), or with an L2 term a pair of hinges.
     - Dense least squares with no penalty is left to a decomposition (`spectral`).
+    - Plain ridge with a smooth loss takes L-BFGS while that is cheap (`quasi_newton`).
     - Plain ridge with a hinge loss on a wide sparse X is solved in its dual (`support_vectors`).
     - Plain ridge on a wide dense X is first reduced to n columns.
     - The rest is for `PathSolver`: a tall least-squares problem on its Gram matrix (`tall`), and
       any other on working sets (`least_squares`, or `smooth` for the other losses).
     """
-    statement, view, points = problem.statement, problem.view, None
+    statement, view = problem.statement, problem.view
     if isinstance(statement.loss, Quantile):
         return _solve_quantile(problem, statement.loss, l1s, l2s)
     is_plain = statement.weights is None and statement.bounds is None and not l1s.any()
     if is_plain and not l2s.any() and problem.is_least_squares and isinstance(view, DenseView):
-        points = [_least_squares(problem)] * len(l1s)
-    elif is_plain and l2s.all():
-        is_hinge = isinstance(statement.loss, Hinge | SquaredHinge)
-        if is_hinge and isinstance(view, SparseView) and view.shape[1] > _MANY_FEATURES:
-            points = solve_support_vectors(problem, view, l2s)
-            for place, point in enumerate(points):
-                if point.gap > problem.tol:  # the intercept is slow to settle under a strong ridge
-                    own = slice(place, place + 1)
-                    (points[place],) = PathSolver(problem, point).solve(l1s[own], l2s[own])
-        elif isinstance(view, DenseView) and view.shape[1] > view.shape[0]:
-            points = _solve_in_row_space(problem, l2s)
-    return points or PathSolver(problem, start).solve(l1s, l2s)
+        return [_least_squares(problem)] * len(l1s)
+    if is_plain and l2s.all():
+        return _solve_ridge(problem, l2s, start)
+    return PathSolver(problem, start).solve(l1s, l2s)
+
+
+def _solve_ridge(problem: Problem, l2s: np.ndarray, start: Point | None) -> list[Point]:
+    view, (n, p), points = problem.view, problem.view.shape, list[Point]()
+    is_wide = isinstance(view, DenseView) and p > n
+    if suits_quasi_newton(problem) and not (is_wide and n <= _FEW_SAMPLES * len(l2s) ** 0.5):
+        solver = QuasiNewton(problem)
+        for l2 in l2s:
+            if not (start := solver.solve(l2)).gap <= problem.tol:
+                break
+            points.append(start)
+    if not len(l2s := l2s[len(points) :]):
+        return points
+    is_hinge = isinstance(problem.statement.loss, Hinge | SquaredHinge)
+    if is_hinge and isinstance(view, SparseView) and p > _MANY_FEATURES:
+        for l2, point in zip(l2s[:, None], solve_support_vectors(problem, view, l2s)):
+            is_settled = point.gap <= problem.tol  # the intercept is slow under a strong ridge
+            points += [point] if is_settled else PathSolver(problem, point).solve(0 * l2, l2)
+        return points
+    reduced = _solve_in_row_space(problem, l2s) if is_wide else None
+    return points + (reduced or PathSolver(problem, start).solve(0 * l2s, l2s))
 
 
 def _solve_quantile(
@@ -118,8 +133,9 @@ def _least_squares(problem: Problem) -> Point:
 
 def _solve_in_row_space(problem: Problem, l2s: np.ndarray) -> list[Point] | None:
     """Ridge coefficients are a combination of the rows of X. None if that loses precision."""
-    view, p = problem.view, problem.view.shape[1]
-    columns = view.gather(np.arange(p))
+    view = problem.view
+    assert isinstance(view, DenseView)
+    columns = view.toarray().T
     values, vectors = np.linalg.eigh(columns.T @ columns)
     kept = values > 1e-14 * values[-1]
     if not kept.any() or np.count_nonzero(values > 1e-7 * values[-1]) < kept.sum():
@@ -128,9 +144,8 @@ def _solve_in_row_space(problem: Problem, l2s: np.ndarray) -> list[Point] | None
     reduced = np.zeros((view.design.shape[0], len(values)))
     reduced[view.rows] = vectors * values / view.root_weights[:, None]
     small = Dense(reduced).view(view.spread(view.weights), view.centre, False)
-    solver = PathSolver(Problem(small, problem.statement))
-    points = solver.solve(0 * l2s, l2s)
-    problem.rounds += solver.problem.rounds
+    points = _solve_ridge(inner := Problem(small, problem.statement), l2s, None)
+    problem.rounds += inner.rounds
     coefs = np.zeros((len(points), problem.outputs * len(values)))
     for coef, point in zip(coefs, points):
         coef[point.variables] = point.values

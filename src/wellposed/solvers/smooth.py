@@ -148,12 +148,13 @@ class SmoothSet(WorkingSet):
         self._newton.load(self.variables)
 
 
-def fit_null(problem: Problem) -> Null:
+def fit_null(problem: Problem, guess: np.ndarray | None = None) -> Null:
+    """The best intercepts alone."""
     newton, zero, view = _Newton(problem), np.zeros(1), problem.view
     samples = newton.samples
-    guess = problem.statement.loss.first_intercepts(
-        samples.targets.y, view.weights, samples.offsets
-    )
+    if guess is None:
+        loss = problem.statement.loss
+        guess = loss.first_intercepts(samples.targets.y, view.weights, samples.offsets)
     fit = newton.solve(np.empty(0), guess * view.centre, zero, zero, 0.0, 200)
     return Null(fit.residuals[0], float(fit.losses.values[0]), fit.intercepts[0])
 

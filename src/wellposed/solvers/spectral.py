@@ -8,6 +8,7 @@ what is left of the features is `U @ diag(sqrt(values)) @ V.T`, the fit is a fil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -18,7 +19,8 @@ from wellposed.kernels.optimality import EPSILON
 from wellposed.solvers.resolvent import Resolvent
 
 Features = Callable[[np.ndarray], np.ndarray]  # from row numbers to a new matrix, a row for each
-_BLOCK = 2**21  # entries of the features that are held at once
+_BLOCK, _CACHED = 2**21, 2**16  # entries of wide and of narrow features that are held at once
+_LARGEST_KEPT = 2000  # rows of a kernel whose copy spares making it twice
 _LINEAR_FLOOR, _KERNEL_FLOOR = 1e-7, 1e-12  # of a `Resolvent`, as shares of the trace
 
 
@@ -31,8 +33,8 @@ def whiten(kernel: np.ndarray) -> np.ndarray:
     return vectors[:, kept] / np.sqrt(np.maximum(values[kept], 1e-300))
 
 
-def bands(count: int, width: int) -> Iterator[slice]:
-    height = max(_BLOCK // max(width, 1), 256)
+def bands(count: int, width: int, entries: int = _BLOCK) -> Iterator[slice]:
+    height = max(entries // max(width, 1), 256)
     return (slice(start, start + height) for start in range(0, count, height))
 
 
@@ -70,7 +72,7 @@ class Spectrum(ABC):
         """Outputs by eigenvalues."""
 
     def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
-        for band in bands(len(self.rows), width):
+        for band in bands(len(self.rows), width, _CACHED if width <= 256 else _BLOCK):
             block = self.features(self.rows[band])
             block *= self.roots[band, None]
             yield band, block
@@ -89,8 +91,8 @@ class Spectrum(ABC):
         """By alpha, output and feature."""
 
     @abstractmethod
-    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
-        """A bound on the objective's distance from its minimum."""
+    def _excess(self, coef: np.ndarray, alpha: float) -> float:
+        """A bound on the objective's distance from its minimum, from the true residual."""
 
     def effects(self, coefs: np.ndarray) -> np.ndarray:
         """The coefficients of the free columns that go with these."""
@@ -101,11 +103,8 @@ class Spectrum(ABC):
         return len(self.target) * (shares.sum(axis=1) + self.basis.shape[1])
 
     def gap(self, coef: np.ndarray, alpha: float) -> float:
-        """The relative duality gap of one solution, from its true residual."""
-        fit = np.hstack([coef @ block.T for _, block in self._blocks(coef.shape[1])])
-        return self._excess(coef, self.target - project_out(self.basis, fit), alpha) / max(
-            np.sum(self.target**2) / 2, 1e-300
-        )
+        """The relative duality gap of one solution."""
+        return self._excess(coef, alpha) / max(np.sum(self.target**2) / 2, 1e-300)
 
     def leave_one_out(self, alphas: np.ndarray) -> np.ndarray:
         """Each row's error when it is left out, by alpha, output and row.
@@ -201,11 +200,12 @@ class Primal(Spectrum):
             return solved
         return _times(self._filtered(alphas) * np.sqrt(self.values), self._vectors.T)
 
-    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
-        slopes = (
-            sum(residual[:, band] @ block for band, block in self._blocks(coef.shape[1]))
-            - alpha * coef
-        )
+    def _excess(self, coef: np.ndarray, alpha: float) -> float:
+        slopes, absorbed = -alpha * coef, coef @ self._along.T
+        for band, block in self._blocks(coef.shape[1]):
+            slopes += (
+                self.target[:, band] - coef @ block.T + absorbed @ self.basis[band].T
+            ) @ block
         if alpha > _LINEAR_FLOOR * self._top:  # alpha alone is curvature enough
             return float(np.sum(slopes**2) / alpha / 2)
         return float(np.sum((slopes @ self._vectors) ** 2 / (self.values + alpha)) / 2)
@@ -215,6 +215,7 @@ class Dual(Spectrum):
     """For a kernel, whose "features" of a row are its kernel values with the training rows."""
 
     is_complete, _floor = True, _KERNEL_FLOOR
+    _matrix: Any = None  # all the weighted features, if they are kept
 
     def __init__(
         self,
@@ -226,7 +227,11 @@ class Dual(Spectrum):
         """A kernel that is not known to be semidefinite is checked, which takes its eigenvalues."""
         super().__init__(features, *data)
         n, q = self.basis.shape
-        if kernel is None:
+        if kernel is None and n <= _LARGEST_KEPT:
+            self._matrix = features(self.rows)
+            self._matrix *= self.roots[:, None]
+            kernel = self._matrix.copy()
+        elif kernel is None:
             kernel = np.empty((n, n))
             for band, block in self._blocks(n):
                 kernel[band] = block
@@ -236,10 +241,9 @@ class Dual(Spectrum):
         self._top = top = np.abs(np.diag(kernel)).sum() or 1.0
         along = kernel @ self.basis
         along -= self.basis @ (self.basis.T @ along + 2 * top * np.eye(q)) / 2
-        for band in bands(n, n):
-            kernel[band] -= (
-                np.hstack([along[band], self.basis[band]]) @ np.hstack([self.basis, along]).T
-            )
+        if q:
+            left, right = np.hstack([along, self.basis]), np.hstack([self.basis, along])
+            kernel = linalg.blas.dgemm(-1.0, left, right.T, 1.0, kernel.T, overwrite_c=True).T
         self._resolvent, self._rank = Resolvent(kernel, self._floor * top), n - q
         if not is_semidefinite and self._resolvent.values[0] < -1e-5 * top:
             raise ValueError("the kernel is not positive semidefinite")
@@ -281,8 +285,17 @@ class Dual(Spectrum):
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
         return self._duals(alphas) * self.roots
 
-    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
-        errors = residual - alpha * coef / self.roots
+    def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
+        return (
+            super()._blocks(width) if self._matrix is None else iter([(slice(None), self._matrix)])
+        )
+
+    def _residual(self, coef: np.ndarray) -> np.ndarray:
+        fit = np.hstack([coef @ block.T for _, block in self._blocks(coef.shape[1])])
+        return self.target - project_out(self.basis, fit)
+
+    def _excess(self, coef: np.ndarray, alpha: float) -> float:
+        errors = self._residual(coef) - alpha * coef / self.roots
         if alpha == 0:  # what no function can fit is no fault
             errors = errors @ self._vectors * (self.values > 0)
         return float(np.sum(errors**2) / 2)
@@ -302,20 +315,19 @@ class Wide(Dual):
         super().__init__(features, *data, kernel=kernel, is_semidefinite=True)
         self._absorbed = self._matrix.T @ self._inverse
 
-    def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
-        yield slice(None), self._matrix
-
     def _kept(self) -> np.ndarray:
         return self.values > 0
 
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
         return _times(self._duals(alphas), self._matrix)
 
-    def _excess(self, coef: np.ndarray, residual: np.ndarray, alpha: float) -> float:
+    def _excess(self, coef: np.ndarray, alpha: float) -> float:
         curvature = alpha
         if alpha <= self._floor * self._top:
             curvature += self.values[self.values > 0].min(initial=np.inf)
-        return float(np.sum((residual @ self._matrix - alpha * coef) ** 2) / curvature / 2)
+        return float(
+            np.sum((self._residual(coef) @ self._matrix - alpha * coef) ** 2) / curvature / 2
+        )
 
 
 def _times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:

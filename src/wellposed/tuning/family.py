@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wellposed.losses import Loss
+from wellposed.losses import Loss, Squared
 from wellposed.tuning.folds import Sampling
 
 
@@ -28,6 +28,9 @@ class Task:
     def losses(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """By alpha and sample, from scores by alpha, output and sample."""
         count, problems = len(scores), len(self.targets)
+        if isinstance(self.loss, Squared):  # with no derivatives to find
+            errors = scores - self.targets[:, rows]
+            return np.einsum("aij,aij->aj", errors, errors) / 2
         if problems > 1 or scores.shape[1] == 1:
             y, flat = np.broadcast_to(self.targets[:, rows], scores.shape), scores.reshape(1, -1)
         else:
