@@ -10,8 +10,11 @@ from scipy import sparse
 from sklearn import linear_model
 
 import wellposed as wp
+from wellposed.designs import as_design
 from wellposed.penalties import L1, L1L2, L2
 from wellposed.solvers import least_squares
+from wellposed.solvers.path import PathSolver
+from wellposed.solvers.problem import Problem, Statement
 
 
 def correlated(rng, n, p, correlation=0.7):
@@ -168,3 +171,27 @@ def test_least_squares_needs_no_good_conditioning(rng, degree):
         A @ fit.coef, A @ np.linalg.lstsq(A, y - y.mean(), 1e-12)[0], atol=1e-6
     )
     assert fit.status == "optimal"
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_column_that_enters_only_between_anchors_is_found(rng, weighted):
+    """It points along a bend of the path, so that it passes its threshold only there."""
+    X, weights = rng.normal(size=(60, 12)), rng.uniform(0.2, 3, 60) if weighted else np.ones(60)
+    y, shares = X @ rng.normal(size=12), weights / weights.sum()
+    options = {"sample_weight": weights, "fit_intercept": False}
+    plain = wp.path(X, y, L1(), n_alphas=12, alpha_min_ratio=0.5, **options)
+    duals = (y - plain.coefs @ X.T) * shares / plain.alphas[:, None]
+    # A correlation of 1.0001 times alpha at point 5, and less at the anchors 0, 3, 7 and 11.
+    wanted = [0.9, 0.999, 1.0001, 0.999, 0.9]
+    column = np.linalg.lstsq(duals[[0, 3, 5, 7, 11]], wanted)[0]
+    assert duals[5] @ column > 1
+    problem = Problem(
+        as_design(np.column_stack([X, column])).view(weights, False, False), Statement(y)
+    )
+    solver = PathSolver(problem)
+    solver._begin(problem.rest, False)
+    solver.working.admit(np.arange(12), np.empty(0, int))
+    residuals = np.ascontiguousarray(duals * plain.alphas[:, None] / np.sqrt(shares))
+    assert len(solver._anchors(residuals, plain.alphas)[0]) == 4
+    cleared, violators = solver._clear(residuals, plain.alphas, np.zeros(12))
+    assert cleared == np.argmax(duals @ column > 1) and violators.tolist() == [12]

@@ -138,10 +138,10 @@ class DenseView(View):
         packed, lengths = sketch.pack_residuals(
             panels.shape[1], self.rows, self.root_weights, residuals
         )
-        values = np.empty((len(residuals), len(panels) * sketch.PANEL), np.float32)
+        values = np.empty((len(packed) * packed.shape[2], len(panels) * sketch.PANEL), np.float32)
         work = panels.size * len(packed) // 2
         threads.over_spans(partial(sketch.cosines, panels, packed, values), len(panels), work)
-        return Cosines(values, lengths, sketch.cosine_error(self.design.shape[0]))
+        return Cosines(values[: len(lengths)], lengths, sketch.cosine_error(self.design.shape[0]))
 
     def gram(self) -> np.ndarray:
         gram = self._scatter + np.tril(self._scatter, -1).T

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wellposed.kernels.compiler import jit
+from wellposed.kernels.optimality import Terms
 
 Gains = tuple[np.ndarray, np.ndarray]  # upward and downward
 
@@ -42,6 +43,28 @@ def _flagged_outsiders(flags: np.ndarray, inside: np.ndarray) -> np.ndarray:
                 found[count] = j
                 count += 1
     return found[:count]
+
+
+@jit
+def anchors_of(residuals: np.ndarray, l1s: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """Evenly spaced places with both ends, and how far the residuals stray from lines between them.
+
+    The path is piecewise linear in l1. A column that stays at rest at two anchors, with that
+    distance to spare, does so between them too. It is infinite unless l1 falls throughout.
+    """
+    anchors, worst = np.zeros(count, np.int64), 0.0
+    for k in range(1, count):
+        first, last = anchors[k - 1], k * (len(l1s) - 1) // (count - 1)
+        anchors[k] = last
+        for t in range(first + 1, last):
+            if not l1s[first] > l1s[t] > l1s[last]:
+                return anchors, np.inf
+            share, squares = (l1s[first] - l1s[t]) / (l1s[first] - l1s[last]), 0.0
+            for i in range(residuals.shape[1]):
+                line = (1 - share) * residuals[first, i] + share * residuals[last, i]
+                squares += (residuals[t, i] - line) ** 2
+            worst = max(worst, squares) if squares < np.inf else np.inf
+    return anchors, np.sqrt(worst)
 
 
 @jit
@@ -97,6 +120,34 @@ def screen(
         if count:
             return t, doubtful[:earlier], violators[:count], excess[:count]
     return len(levels), doubtful[:doubts], violators[:0], excess[:0]
+
+
+@jit
+def outward(terms: Terms, variables: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """The size of each pull on a resting coefficient, or zero where a bound blocks it."""
+    sizes = np.zeros(len(variables))
+    for k, j in enumerate(variables):
+        low, high = terms.lower[j], terms.upper[j]
+        rest = min(max(0.0, low), high)
+        if terms.norms[j] > 0 and (0 <= rest < high if pulls[k] > 0 else low < rest <= 0):
+            sizes[k] = abs(pulls[k])
+    return sizes
+
+
+@jit
+def first_violated(
+    terms: Terms, variables: np.ndarray, pulls: np.ndarray, l1s: np.ndarray, noises: np.ndarray
+) -> tuple[int, np.ndarray]:
+    """The first row of exact pulls that moves a variable, and each one's excess in that row."""
+    for t in range(len(pulls)):
+        excess, count = outward(terms, variables, pulls[t]), 0
+        for k, j in enumerate(variables):
+            threshold = l1s[t] * (1 + 1e-12) * terms.weights[j]
+            excess[k] = (excess[k] - threshold) / terms.norms[j] - noises[t]
+            count += excess[k] > 0
+        if count:
+            return t, excess
+    return len(pulls), np.empty(0)
 
 
 @jit

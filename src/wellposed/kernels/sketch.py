@@ -69,23 +69,28 @@ def fill_sketch(
 
 
 @intrinsic
-def _multiply_panel(typing_context: Any, panel: Any, residuals: Any, out: Any) -> Any:
-    """`out[t, k] = sum over pairs of panel[pair, k] . residuals[pair, t]`.
+def _multiply_panel(
+    typing_context: Any, sketch: Any, panel: Any, packed: Any, block: Any, out: Any
+) -> Any:
+    """Write the cosines of one block of residuals with one panel of columns.
 
     Spelled in portable vector IR because LLVM does not find this instruction (x86's `pmaddwd`)
     in the plain loop, which runs several times slower.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        panel, residuals, out = (
+        sketch, packed, out = (
             context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, values)
+            for kind, value in zip(signature.args[::2], values[::2])
         )
-        int32 = ir.IntType(32)
-        words = ir.VectorType(int32, PANEL)
+        panel, block = values[1::2]
+        int32, size = ir.IntType(32), panel.type
+        words, floats = ir.VectorType(int32, PANEL), ir.VectorType(ir.FloatType(), PANEL)
+        panels, pairs = (builder.extract_value(sketch.shape, axis) for axis in (0, 1))
 
-        def vector_at(array: Any, row: Any) -> Any:
-            return builder.gep(builder.bitcast(array.data, words.as_pointer()), [row])
+        def at(array: Any, kind: Any, row: Any, width: Any, place: Any) -> Any:
+            index = builder.add(builder.mul(row, width), place)
+            return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [index])
 
         def widen(packed: Any) -> Any:
             halves = builder.bitcast(packed, ir.VectorType(ir.IntType(16), 2 * PANEL))
@@ -95,20 +100,24 @@ def _multiply_panel(typing_context: Any, panel: Any, residuals: Any, out: Any) -
             return builder.shuffle_vector(vector, vector, words(list(lanes)))
 
         sums = [cgutils.alloca_once_value(builder, words(None)) for _ in range(_BLOCK)]
-        with cgutils.for_range(builder, builder.extract_value(panel.shape, 0)) as loop:
-            columns = widen(builder.load(vector_at(panel, loop.index), align=4))
-            row = builder.gep(residuals.data, [builder.mul(loop.index, loop.index.type(_BLOCK))])
+        with cgutils.for_range(builder, pairs) as loop:
+            columns = widen(builder.load(at(sketch, words, panel, pairs, loop.index), align=4))
+            row = at(packed, ir.ArrayType(int32, _BLOCK), block, pairs, loop.index)
             for t, total in enumerate(sums):
-                word = builder.load(builder.gep(row, [int32(t)]))
+                word = builder.load(builder.gep(row, [int32(0), int32(t)]))
                 repeated = pick(builder.insert_element(words(None), word, int32(0)), [0] * PANEL)
                 products = builder.mul(columns, widen(repeated))
                 even, odd = (pick(products, range(k, 2 * PANEL, 2)) for k in (0, 1))
                 builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
         for t, total in enumerate(sums):
-            builder.store(builder.load(total), vector_at(out, int32(t)), align=4)
+            scaled = builder.fmul(
+                builder.sitofp(builder.load(total), floats), floats([UNIT**-2] * PANEL)
+            )
+            row = builder.add(builder.mul(block, size(_BLOCK)), size(t))
+            builder.store(scaled, at(out, floats, row, panels, panel), align=4)
         return context.get_dummy_value()
 
-    return types.void(panel, residuals, out), generate
+    return types.void(sketch, types.int64, packed, types.int64, out), generate
 
 
 @jit
@@ -134,12 +143,7 @@ def pack_residuals(
 
 @jit
 def cosines(sketch: np.ndarray, packed: np.ndarray, out: np.ndarray, first: int, last: int) -> None:
-    """Put in `out` the cosines of the packed residuals with the columns of these panels."""
-    count, blocks, sums = len(out), len(packed), np.empty((_BLOCK, PANEL), np.int32)
+    """Fill these panels' columns of `out`, which has a row for every place in `packed`."""
     for panel in range(first, last):
-        for block in range(blocks):
-            _multiply_panel(sketch[panel], packed[block], sums)
-            for t in range(min(_BLOCK, count - block * _BLOCK)):
-                row, start = np.uint64(block * _BLOCK + t), np.uint64(panel * PANEL)
-                for k in range(PANEL):
-                    out[row, start + np.uint64(k)] = np.float32(sums[t, k]) * np.float32(UNIT**-2)
+        for block in range(len(packed)):
+            _multiply_panel(sketch, panel, packed, block, out)

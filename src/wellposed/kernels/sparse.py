@@ -63,3 +63,21 @@ def weigh_and_centre(
         variances[j] = squares if full else squares + max(1 - covered, 0.0) * mean**2
         offsets[j] = mean if centre and not full else 0.0
     return means, variances, offsets
+
+
+@jit
+def nonzero_entries(
+    names: np.ndarray, order: np.ndarray, matrix: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The compressed rows of `matrix[:, order]`, with each column under its name."""
+    starts, count = np.zeros(len(matrix) + 1, np.int64), 0
+    for row in matrix:
+        for value in row:
+            count += value != 0
+    used, values, count = np.empty(count + 1, np.int64), np.empty(count + 1), 0
+    for t in range(len(matrix)):
+        for j in order:
+            used[count], values[count] = names[j], matrix[t, j]
+            count += matrix[t, j] != 0
+        starts[t + 1] = count
+    return used, values, starts

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from wellposed.kernels.screening import outward
 from wellposed.losses import Quantile
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.problem import Problem
@@ -37,7 +38,7 @@ def _strongest_pull(problem: Problem, n_points: int) -> float:
         variables = np.flatnonzero(estimates + margins >= (estimates - margins).max())
         correlations = problem.correlate(variables, problem.null.residual[None])[0]
     return float(
-        (problem.outward(variables, correlations) / problem.terms.weights[variables]).max()
+        (outward(problem.terms, variables, correlations) / problem.terms.weights[variables]).max()
     )
 
 
@@ -57,7 +58,7 @@ def _beside_free_columns(problem: Problem, l1_ratio: float, l2_ratio: float) -> 
         pulls = problem.matrix.correlate(solver.residual_at(0.0, alpha * l2_ratio))[held]
         pulls[np.abs(pulls) <= 1e-12 * norms[held] * null_length] = 0.0
         resistance = l1_ratio * weights[held] + l2_ratio * np.abs(rest[held])
-        return float((problem.outward(held, pulls) / resistance).max())
+        return float((outward(problem.terms, held, pulls) / resistance).max())
 
     if l2_ratio == 0 or not ridges[weights == 0].any():
         return needed(0.0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wellposed.designs.sparse import SparseView
-from wellposed.kernels.screening import Seen, forecast, screen
+from wellposed.kernels.screening import Seen, anchors_of, first_violated, forecast, screen
 from wellposed.solvers.factored import FactoredSet, is_factored
 from wellposed.solvers.least_squares import DenseSet, SparseSet
 from wellposed.solvers.points import Point, leading, points_of
@@ -28,6 +28,8 @@ _THRIFTY_FROM = 500  # columns
 _BATCH_SPAN = 0.45  # within a batch, l1 falls and l2 rises by no more than this factor
 _LEAST_INTAKE = 64  # columns admitted at once; more as the support grows
 _RETRIES = 3
+_ANCHORS = 4  # residuals of a batch that stand for all of it
+_MOST_STRAY = 0.7  # in standard deviations of a chance correlation; more leaves too many in doubt
 
 
 def _working_set(problem: Problem, is_ridge: bool) -> WorkingSet:
@@ -160,6 +162,15 @@ class PathSolver:
             spare = ((working.coef == 0) & (scores <= (least if evict else -1))).nonzero()[0]
             working.admit(new, spare[scores[spare].argsort()])
 
+    def _anchors(self, residuals: np.ndarray, l1s: np.ndarray) -> tuple[np.ndarray, float]:
+        """The residuals to pass over X with, and what the others add to `cosine * length`."""
+        if len(l1s) > _ANCHORS:
+            anchors, distance = anchors_of(residuals, l1s, _ANCHORS)
+            last = residuals[-1]
+            if distance**2 * len(last) < _MOST_STRAY**2 * (last @ last):
+                return anchors, distance * self.problem.norm_over_reach
+        return np.arange(len(l1s)), 0.0
+
     def _clear(
         self, residuals: np.ndarray, l1s: np.ndarray, noises: np.ndarray
     ) -> tuple[int, np.ndarray]:
@@ -167,24 +178,23 @@ class PathSolver:
 
         Also returns the violators of the first residual that is not clear, worst first.
         """
-        problem = self.problem
-        values, lengths, error = problem.matrix.cosines(residuals)
+        problem, (anchors, stray) = self.problem, self._anchors(residuals, l1s)
+        values, lengths, error = problem.matrix.cosines(residuals[anchors])
         older = Seen(values[0], lengths[0], l1s[0]) if len(l1s) > 1 else self._newer
         self._older, self._newer = older, Seen(values[-1], lengths[-1], l1s[-1])
 
         lengths = np.maximum(lengths, 1e-200)
-        error += min((noises / lengths).max(), 2.0)  # rounding noise is never a sure violation
+        # Rounding noise is never a sure violation.
+        error += min((noises[anchors] / lengths).max(), 2.0) + stray / lengths.min()
         cleared, doubtful, violators, excess = screen(
-            values, error, l1s / lengths, problem.gains, self.working.inside
+            values, error, l1s[anchors] / lengths, problem.gains, self.working.inside
         )
+        cleared = int(anchors[cleared - 1]) + 1 if cleared else 0
         if len(doubtful):
             correlations = problem.correlate(doubtful, residuals[:cleared])
-            over = problem.outward(doubtful, correlations)
-            over -= np.outer(l1s[:cleared] * (1 + 1e-12), problem.terms.weights[doubtful])
-            over = over / problem.terms.norms[doubtful] - noises[:cleared, None]
-            if (first := leading((over <= 0).all(axis=1))) < cleared:
-                violating = over[first] > 0
-                cleared, violators, excess = first, doubtful[violating], over[first, violating]
+            first, over = first_violated(problem.terms, doubtful, correlations, l1s, noises)
+            if first < cleared:
+                cleared, violators, excess = first, doubtful[over > 0], over[over > 0]
         return cleared, violators[np.argsort(-excess)]
 
     def _give_up(self, attempt: Attempt, l1: np.ndarray, l2: np.ndarray) -> Point:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wellposed.kernels.optimality import Certificates
+from wellposed.kernels.sparse import nonzero_entries
 
 
 class Point(NamedTuple):
@@ -41,11 +42,10 @@ def points_of(
     variables: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray, certificates: Certificates
 ) -> list[Point]:
     """One point for each row of `coefs`, a matrix over these variables."""
-    order = variables.argsort()
-    coefs = coefs[:, order]
-    rows, places = coefs.nonzero()
-    used, values = variables[order[places]], coefs[rows, places]
-    ends = rows.searchsorted(np.arange(len(coefs) + 1)).tolist()
+    used, values, starts = nonzero_entries(
+        variables, variables.argsort(), np.ascontiguousarray(coefs)
+    )
+    ends = starts.tolist()
     rest = zip(intercepts, certificates.objectives.tolist(), certificates.gaps.tolist())
     return [
         Point(used[start:end], values[start:end], *each)

@@ -138,6 +138,12 @@ class Problem:
         return gain * (upper > 0), gain * (lower < 0)
 
     @cached_property
+    def norm_over_reach(self) -> float:
+        """At most."""
+        norms = self.view.norms
+        return float((norms / np.where(norms > 0, self.view.reach, 1.0)).max())
+
+    @cached_property
     def null_cosines(self) -> Cosines:
         return self.matrix.cosines(self.null.residual[None])
 
@@ -151,14 +157,10 @@ class Problem:
         if count * n > _LARGEST_GATHER:
             return np.array([self.matrix.correlate(residual)[variables] for residual in residuals])
         products = inner_products(residuals.reshape(-1, n), self.view.gather(variables % p))
-        return products.reshape(-1, self.outputs, count)[:, variables // p, np.arange(count)]
-
-    def outward(self, variables: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        """The size of each pull on a resting coefficient, or zero where a bound blocks it."""
-        norms, _, lower, upper, _ = self.terms_of(variables)
-        rest = np.clip(0.0, lower, upper)
-        up, down = (rest >= 0) & (rest < upper), (rest <= 0) & (rest > lower)
-        return np.maximum(pulls * up, -pulls * down) * (norms > 0)
+        if self.outputs == 1:
+            return products
+        own = variables // p * count + np.arange(count)
+        return products.reshape(-1, self.outputs * count).take(own, axis=1)
 
     def certify(
         self,
