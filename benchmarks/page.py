@@ -1,6 +1,6 @@
 """Run the benchmarks, and rewrite the figures and the chart of docs/benchmarks.md.
 
-It takes about an hour. `--only` reruns some sections and keeps the others. Install the peers
+It takes about two hours. `--only` reruns some sections and keeps the others. Install the peers
 with `pip install ".[benchmarks]"`; those that need an environment of their own get one.
 """
 
@@ -33,24 +33,39 @@ def figures(script, options):
         return [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
 
 
+def shown(theirs, ours, is_cut_off):
+    ratio, over = theirs / ours, "> " * is_cut_off
+    text = over + (f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}")
+    return text if ratio >= 0.95 else "unknown" if over else f"**{text}**"
+
+
+def cell(ours, theirs, is_cut_off, excess, **_):
+    if ours == np.inf:
+        return "cut off" if theirs is None or is_cut_off else f"**cut off**; {spelled(theirs)}"
+    if theirs is None:
+        return spelled(ours)
+    return f"{shown(theirs, ours, is_cut_off)}{'†' * (excess > 1e-6)} ({spelled(ours)})"
+
+
+def grid(found):
+    cells = {(each["row"], each["column"]): cell(**each) for each in found if "row" in each}
+    rows, columns = (list(dict.fromkeys(key[axis] for key in cells)) for axis in (0, 1))
+    lines = [["Method", *columns], ["---"] * (len(columns) + 1)]
+    lines += [[row, *(cells.get((row, column), "") for column in columns)] for row in rows]
+    return [f"| {' | '.join(line)} |" for line in lines] if cells else []
+
+
 def table(found):
     lines = ["| Case | Ours | Peer | Ratio | Accuracy: ours; the peer's |", "|---" * 5 + "|"]
     last = None
     for row in (each for each in found if "case" in each):
-        ratio, over = row["theirs"] / row["ours"], "> " * row["is_cut_off"]
-        shown = over + (f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}")
-        if ratio < 0.95:
-            shown = "unknown" if over else f"**{shown}**"
-        cells = [
-            row["case"] * (row["case"] != last), spelled(row["ours"]),
-            f"{row['peer']}, {over}{spelled(row['theirs'])}", shown, row["accuracy"],
-        ]  # fmt: skip
-        lines, last = [*lines, f"| {' | '.join(cells)} |"], row["case"]
+        ratio = shown(row["theirs"], row["ours"], row["is_cut_off"])
+        peer = f"{row['peer']}, {'> ' * row['is_cut_off']}{spelled(row['theirs'])}"
+        cells = [row["case"] * (row["case"] != last), spelled(row["ours"]), peer, ratio]
+        lines, last = [*lines, f"| {' | '.join(cells)} | {row['accuracy']} |"], row["case"]
     notes = [f"- {each['note']}" for each in found if "note" in each]
-    return (
-        "".join("\n" + "\n".join(part) + "\n" for part in (lines * bool(last), notes) if part)
-        + "\n"
-    )
+    parts = grid(found), lines * bool(last), notes
+    return "".join("\n" + "\n".join(part) + "\n" for part in parts if part) + "\n"
 
 
 def draw(text):
@@ -60,6 +75,7 @@ def draw(text):
         cells = re.findall(
             r"^\|[^|]*\|[^|]*\|[^|]*\| \**(?:> )?([\d.,]+)\** \|", part, re.MULTILINE
         )
+        cells += re.findall(r"\| \**(?:> )?([\d.,]+)\**†? \(", part)
         if cells:
             ratios[part.partition("\n")[0]] = np.array(
                 [float(each.replace(",", "")) for each in cells]

@@ -47,7 +47,7 @@ class Comparison:
     def measure(self, solver, tol=0.0):
         """Print and return seconds and gap. A run that is cut off counts as its limit."""
         options, X, y = self.options, self.X, self.y
-        limit = None if solver.startswith("wellposed") else options.timeout
+        limit = None if solver == "wellposed" else max(options.timeout, round(1.5 * self.ours))
         result = peers.run(
             solver, self.folder, [self.loss, self.l1_ratio, tol], options.threads, limit
         )
@@ -90,7 +90,9 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=cases.CASES, default=list(cases.CASES))
     parser.add_argument("--peers", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--timeout", type=int, default=20, help="seconds for one run of a peer")
+    parser.add_argument(
+        "--timeout", type=int, default=20, help="seconds for a peer, or 1.5 times ours"
+    )
     parser.add_argument("--defaults-only", action="store_true", help="do not tighten the peers")
     options, ratios = parser.parse_args(), {}
     for work in options.work:

@@ -53,7 +53,8 @@ def assess(
     Parameters
     ----------
     groups : a patient or batch for each sample. A group is never split between folds. Groups with
-        one target are shuffled whole, and the samples of any other within it.
+        one target are shuffled whole, and the samples of any other within it. An inner `cv` that
+        is a number or None keeps them whole too, also in a search or a pipeline.
     covariates : for a signature or a `TableModel`. They are shuffled along with y, so the test
         asks whether X adds anything to them.
     folds, repeats : of the outer loop. Folds are fewer if the smallest class is.

@@ -178,17 +178,20 @@ class PathSolver:
 
         Also returns the violators of the first residual that is not clear, worst first.
         """
-        problem, (anchors, stray) = self.problem, self._anchors(residuals, l1s)
-        values, lengths, error = problem.matrix.cosines(residuals[anchors])
+        problem = self.problem
+        for anchors, stray in (self._anchors(residuals, l1s), (np.arange(len(l1s)), 0.0)):
+            values, lengths, error = problem.matrix.cosines(residuals[anchors])
+            sizes = np.maximum(lengths, 1e-200)
+            # Rounding noise is never a sure violation.
+            error += min((noises[anchors] / sizes).max(), 2.0) + stray / sizes.min()
+            cleared, doubtful, violators, excess = screen(
+                values, error, l1s[anchors] / sizes, problem.gains, self.working.inside
+            )
+            if not stray or len(doubtful) <= problem.most_in_doubt:
+                break
         older = Seen(values[0], lengths[0], l1s[0]) if len(l1s) > 1 else self._newer
         self._older, self._newer = older, Seen(values[-1], lengths[-1], l1s[-1])
 
-        lengths = np.maximum(lengths, 1e-200)
-        # Rounding noise is never a sure violation.
-        error += min((noises[anchors] / lengths).max(), 2.0) + stray / lengths.min()
-        cleared, doubtful, violators, excess = screen(
-            values, error, l1s[anchors] / lengths, problem.gains, self.working.inside
-        )
         cleared = int(anchors[cleared - 1]) + 1 if cleared else 0
         if len(doubtful):
             correlations = problem.correlate(doubtful, residuals[:cleared])

@@ -144,6 +144,11 @@ class Problem:
         return float((norms / np.where(norms > 0, self.view.reach, 1.0)).max())
 
     @cached_property
+    def most_in_doubt(self) -> float:
+        """The columns whose exact correlations cost less than more cosines of all."""
+        return min(20 + len(self.terms.norms) / 30, _LARGEST_GATHER / self.view.shape[0])
+
+    @cached_property
     def null_cosines(self) -> Cosines:
         return self.matrix.cosines(self.null.residual[None])
 
