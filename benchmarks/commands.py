@@ -20,7 +20,7 @@ COMMANDS = (
     "report lists",
     "denoise track.csv --out smooth.csv",
     "segment track.csv --out pieces.csv",
-    "denoise image.tif --out smooth.tif",
+    "denoise image.tif --out clean.tif",
     "segment image.tif --out regions.tif",
 )
 

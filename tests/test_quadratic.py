@@ -139,6 +139,20 @@ def test_an_exact_kernel_fit_holds_one_kernel(rng, monkeypatch, alpha):
     assert peak < 1.7 * 8 * 1300**2
 
 
+def test_high_differences_on_a_wide_matrix_keep_their_digits(rng):
+    X, y, L = rng.normal(size=(120, 400)), rng.normal(size=120), np.diff(np.eye(400), 3, axis=0)
+    stacked = np.vstack([X / 120**0.5, 1e-3**0.5 * L])
+    expected = np.linalg.lstsq(stacked, np.append(y / 120**0.5, np.zeros(len(L))))[0]
+    model = wp.Tikhonov(1e-3, matrix=L, fit_intercept=False).fit(X, y)
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("n", [60, 299, 320, 1000])
+def test_rounding_is_no_reason_for_a_small_alpha(rng, n):
+    for model, p in ((wp.KernelTikhonov(), 4), (wp.Tikhonov(), n + 9)):
+        assert model.fit(np.ones((n, p)), rng.normal(size=n)).alpha_ > 1e-5
+
+
 def test_bad_kernels_are_refused(rng):
     K, y = rng.normal(size=(9, 9)), np.arange(9.0)
     for kernel, message in (

@@ -2,8 +2,9 @@
 
 import gc
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ def in_processes(
     function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], n_jobs: int
 ) -> Iterator[Any]:
     """Start `function(*each)` for all the arguments. The results come in order."""
-    with parallel_config("loky", inner_max_num_threads=1, initializer=_prepare):
+    with (
+        parallel_config("loky", inner_max_num_threads=1, initializer=_prepare),
+        _ignoring_interrupts(),
+    ):
         # Copy-on-write maps are writable, so workers need no kernels for read-only arrays.
         pool = Parallel(n_jobs, return_as="generator", mmap_mode="c")
         return pool(delayed(function)(*each) for each in arguments)
@@ -28,11 +32,26 @@ def starting(n_jobs: int) -> Iterator[None]:
     try:
         yield
     finally:
-        list(started)
+        with suppress(Exception):  # a signal may have ended them, and is the news to pass on
+            list(started)
+
+
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """Processes started meanwhile ignore Ctrl-C from their first line, and leave it to us."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _prepare() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # also where that is not inherited
     np.empty(2**24, np.uint8)  # once it has freed this much, glibc reuses smaller blocks
     import wellposed.assessment.parallel  # noqa: F401
 

@@ -40,7 +40,8 @@ class KernelFunction:
     def __call__(self, A: Any, B: Any) -> np.ndarray:
         """Between the rows of two prepared matrices."""
         if callable(self.name):
-            values = np.array(self.name(A, B), dtype=float)
+            values = self.name(A, B)
+            values = np.array(values.toarray() if sparse.issparse(values) else values, dtype=float)
             checks.check_finite(values, "the kernel")
             return values
         if self.name == "rbf" and isinstance(A, np.ndarray) and isinstance(B, np.ndarray):

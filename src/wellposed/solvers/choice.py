@@ -7,6 +7,7 @@ from scipy import sparse
 
 from wellposed.designs import as_design
 from wellposed.designs.dense import Dense, DenseView
+from wellposed.designs.dictionary_view import DictionaryView
 from wellposed.designs.sparse import SparseView
 from wellposed.losses import Hinge, Quantile, SquaredHinge
 from wellposed.solvers.path import PathSolver
@@ -14,6 +15,7 @@ from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, Statement, warn_of_gaps, warn_of_points
 from wellposed.solvers.quantile import QuantileSolver
 from wellposed.solvers.quasi_newton import QuasiNewton, suits_quasi_newton
+from wellposed.solvers.row_space import solve_in_row_space, solve_wide_dictionary
 from wellposed.solvers.spectral import Primal, Wide
 from wellposed.solvers.support_vectors import solve_support_vectors
 
@@ -29,7 +31,7 @@ def solve_points(
     - Dense least squares with no penalty is left to a decomposition (`spectral`).
     - Plain ridge with a smooth loss takes L-BFGS while that is cheap (`quasi_newton`).
     - Plain ridge with a hinge loss on a wide sparse X is solved in its dual (`support_vectors`).
-    - Plain ridge on a wide dense X is first reduced to n columns.
+    - Plain ridge on a wide dense X or dictionary is first reduced to n columns (`row_space`).
     - The rest is for `PathSolver`: a tall least-squares problem on its Gram matrix (`tall`), and
       any other on working sets (`least_squares`, or `smooth` for the other losses).
     """
@@ -39,6 +41,8 @@ def solve_points(
     is_plain = statement.weights is None and statement.bounds is None and not l1s.any()
     if is_plain and not l2s.any() and problem.is_least_squares and isinstance(view, DenseView):
         return [_least_squares(problem)] * len(l1s)
+    if is_plain and isinstance(view, DictionaryView) and view.is_wide:
+        return solve_wide_dictionary(problem, l2s, lambda small: PathSolver(small).solve(l1s, l2s))
     if is_plain and l2s.all():
         return _solve_ridge(problem, l2s, start)
     return PathSolver(problem, start).solve(l1s, l2s)
@@ -61,7 +65,9 @@ def _solve_ridge(problem: Problem, l2s: np.ndarray, start: Point | None) -> list
             is_settled = point.gap <= problem.tol  # the intercept is slow under a strong ridge
             points += [point] if is_settled else PathSolver(problem, point).solve(0 * l2, l2)
         return points
-    reduced = _solve_in_row_space(problem, l2s) if is_wide else None
+    reduced = None
+    if is_wide:
+        reduced = solve_in_row_space(problem, lambda small: _solve_ridge(small, l2s, None))
     return points + (reduced or PathSolver(problem, start).solve(0 * l2s, l2s))
 
 
@@ -129,30 +135,3 @@ def _least_squares(problem: Problem) -> Point:
     residual, used = target - coef @ columns, coef.nonzero()[0]
     problem.rounds += 1
     return Point(used, coef[used], problem.null.intercepts, residual @ residual / 2, gap)
-
-
-def _solve_in_row_space(problem: Problem, l2s: np.ndarray) -> list[Point] | None:
-    """Ridge coefficients are a combination of the rows of X. None if that loses precision."""
-    view = problem.view
-    assert isinstance(view, DenseView)
-    columns = view.toarray().T
-    values, vectors = np.linalg.eigh(columns.T @ columns)
-    kept = values > 1e-14 * values[-1]
-    if not kept.any() or np.count_nonzero(values > 1e-7 * values[-1]) < kept.sum():
-        return None
-    values, vectors = np.sqrt(values[kept]), vectors[:, kept]
-    reduced = np.zeros((view.design.shape[0], len(values)))
-    reduced[view.rows] = vectors * values / view.root_weights[:, None]
-    small = Dense(reduced).view(view.spread(view.weights), view.centre, False)
-    points = _solve_ridge(inner := Problem(small, problem.statement), l2s, None)
-    problem.rounds += inner.rounds
-    coefs = np.zeros((len(points), problem.outputs * len(values)))
-    for coef, point in zip(coefs, points):
-        coef[point.variables] = point.values
-    coefs = (coefs.reshape(-1, len(values)) / values @ vectors.T @ columns.T).reshape(
-        len(points), -1
-    )
-    return [
-        point._replace(variables=coef.nonzero()[0], values=coef[coef != 0])
-        for point, coef in zip(points, coefs)
-    ]

@@ -10,7 +10,6 @@ from wellposed.solvers.factored import FactoredSet, is_factored
 from wellposed.solvers.least_squares import DenseSet, SparseSet
 from wellposed.solvers.points import Point, leading, points_of
 from wellposed.solvers.problem import Problem, warn_of_gaps
-from wellposed.solvers.row_space import is_wide_ridge, solve_wide_ridge
 from wellposed.solvers.smooth import SmoothSet, check_attained
 from wellposed.solvers.stages import Stages
 from wellposed.solvers.tall import is_tall, solve_tall
@@ -57,8 +56,6 @@ class PathSolver:
     def solve(self, l1s: np.ndarray, l2s: np.ndarray) -> list[Point]:
         """One certified point for each pair of penalties. It is fastest when l1 decreases."""
         problem, points = self.problem, []
-        if is_wide_ridge(problem, l1s):
-            return solve_wide_ridge(problem, l2s, lambda small: PathSolver(small).solve(l1s, l2s))
         if self._start is not None and is_tall(problem, len(l1s)):
             problem.rounds += 1
             points = solve_tall(problem, self._start, l1s, l2s)

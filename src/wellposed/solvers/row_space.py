@@ -1,22 +1,43 @@
-"""Ridge on a wide dictionary, solved in the span of its rows so that no atom is stored."""
+"""Ridge on a wide matrix or dictionary, solved in the span of its rows."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from wellposed.designs.dense import Dense
+from wellposed.designs.dense import Dense, DenseView
 from wellposed.designs.dictionary_view import DictionaryView
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, warn_of_gaps
 
 
-def is_wide_ridge(problem: Problem, l1s: np.ndarray) -> bool:
-    view, statement = problem.view, problem.statement
-    is_plain = statement.weights is None and statement.bounds is None and not l1s.any()
-    return is_plain and isinstance(view, DictionaryView) and view.is_wide
+def solve_in_row_space(
+    problem: Problem, solve: Callable[[Problem], list[Point]]
+) -> list[Point] | None:
+    """Ridge coefficients are a combination of the rows of X. None if that loses precision."""
+    view = problem.view
+    assert isinstance(view, DenseView)
+    columns = view.toarray().T
+    values, vectors = np.linalg.eigh(columns.T @ columns)
+    kept = values > 1e-14 * values[-1]
+    if not kept.any() or np.count_nonzero(values > 1e-7 * values[-1]) < kept.sum():
+        return None
+    values, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    reduced = np.zeros((view.design.shape[0], len(values)))
+    reduced[view.rows] = vectors * values / view.root_weights[:, None]
+    small = Dense(reduced).view(view.spread(view.weights), view.centre, False)
+    points = solve(inner := Problem(small, problem.statement))
+    problem.rounds += inner.rounds
+    coefs = np.zeros((len(points), problem.outputs * len(values)))
+    for coef, point in zip(coefs, points):
+        coef[point.variables] = point.values
+    coefs = coefs.reshape(-1, len(values)) / values @ vectors.T @ columns.T
+    return [
+        point._replace(variables=coef.nonzero()[0], values=coef[coef != 0])
+        for point, coef in zip(points, coefs.reshape(len(points), -1))
+    ]
 
 
-def solve_wide_ridge(
+def solve_wide_dictionary(
     problem: Problem, l2s: np.ndarray, solve: Callable[[Problem], list[Point]]
 ) -> list[Point]:
     """Each gap includes whatever the objective loses on the way back to the atoms."""

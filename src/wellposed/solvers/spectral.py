@@ -251,7 +251,8 @@ class Dual(Spectrum):
     @cached_property
     def values(self) -> np.ndarray:
         values = self._resolvent.values[: self._rank]
-        return np.where(values > 20 * EPSILON * self._top, values, 0.0)
+        noise = (20 + 4 * len(values) ** 0.5) * EPSILON * self._top
+        return np.where(values > noise, values, 0.0)
 
     @property
     def _vectors(self) -> np.ndarray:

@@ -100,6 +100,7 @@ class Linear(Quadratic):
         super().__init__(task, view.centre)
         self.X, self.view, self.prior, self.n_features = X, view, prior, view.shape[1]
         self._inverse, self._null = None, np.empty((view.shape[1], 0))
+        self._used_inverse: np.ndarray | None = None  # by the fit on all rows
         self._lift: Callable[[np.ndarray], np.ndarray] | None = None  # from a row space to atoms
         if matrix is not None:
             _, values, right = linalg.svd(matrix, full_matrices=len(matrix) < view.shape[1])
@@ -129,9 +130,13 @@ class Linear(Quadratic):
                 else self._ones(rows)
             )
 
-        features, width = (
-            (standard, view.shape[1]) if inverse is None else (mapped(inverse), inverse.shape[1])
-        )
+        rows = view.rows if train is None else train
+        if inverse is not None and inverse.shape[1] > len(rows):
+            # A kernel would square the matrix's condition, so keep the span of the rows instead.
+            inverse = inverse @ np.linalg.qr(mapped(inverse)(rows).T)[0]
+        self._used_inverse = inverse if train is None else self._used_inverse
+        features = standard if inverse is None else mapped(inverse)
+        width = view.shape[1] if inverse is None else inverse.shape[1]
         offset = None if prior is None else mapped((prior * view.scales).T)
         if inverse is None and isinstance(view, DictionaryView) and view.is_wide:
             short, lift = view.row_space()
@@ -140,17 +145,14 @@ class Linear(Quadratic):
             if prior is not None:
                 every = np.arange(len(short)), np.arange(view.shape[1])
                 offset = view.predict(*every, prior * view.scales).T.__getitem__
-        rows = view.rows if train is None else train
         data = self._data(rows, free, offset)
-        return (
-            Primal(features, width, *data) if 0 < width < len(rows) else Wide(features, *data),
-            free,
-            offset,
-        )
+        if 0 < width < len(rows) + (inverse is not None):
+            return Primal(features, width, *data), free, offset
+        return Wide(features, *data), free, offset
 
     def in_user_units(self, fits: QuadraticFits) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients by alpha, output and feature, and intercepts, of fits on all rows."""
-        coefs = fits.coefs if self._inverse is None else fits.coefs @ self._inverse.T
+        coefs = fits.coefs if self._used_inverse is None else fits.coefs @ self._used_inverse.T
         if self._lift is not None:
             coefs = np.array([self._lift(each) for each in coefs])
         coefs = (coefs + fits.effects[..., self.fit_intercept :] @ self._null.T) / self.view.scales
