@@ -122,8 +122,8 @@ class MappedStore(LocalStore):
         origin = root.ctypes.data - root.offset % mmap.ALLOCATIONGRANULARITY
         low, high = (end - origin for end in np.lib.array_utils.byte_bounds(block))
         low -= low % mmap.PAGESIZE
-        # Without the advice, each column that is touched brings megabytes of its neighbours.
-        root.base.madvise(mmap.MADV_SEQUENTIAL if is_whole else mmap.MADV_RANDOM, low, high - low)
+        if not is_whole:  # or else each column that is touched brings megabytes of its neighbours
+            root.base.madvise(mmap.MADV_RANDOM, low, high - low)
         try:
             if is_whole:  # in the file's order, since tiles would fault the pages in by jumps
                 _touch(block if self.by_rows else block.T)
