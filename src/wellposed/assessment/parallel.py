@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from copy import deepcopy
@@ -102,10 +103,12 @@ def _in_worker(procedure: Procedure, run: str, job: Job) -> Outcome:
 
 def _on_this_machine(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Outcomes:
     # The first job runs here: it compiles the kernels and builds the sketch that workers share.
+    left = Counter(job.function for job in jobs)
     for done, job in enumerate(jobs, 1):
         start = time.perf_counter()
         outcome = _observed(procedure, job)
-        seconds_left = (time.perf_counter() - start) * (len(jobs) - done)
+        left[job.function] -= 1  # other kinds of job may be far quicker
+        seconds_left = (time.perf_counter() - start) * left[job.function]
         yield outcome
         if n_jobs > 1 and done > 1 and seconds_left > _WORTH_WORKERS:
             break

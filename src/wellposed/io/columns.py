@@ -1,7 +1,9 @@
 """One column of a table as a signal, cut into runs and put in order by other columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +30,16 @@ class Column:
 
     def write(self, file: Path, added: dict[str, np.ndarray]) -> None:
         """The whole table as CSV, with these columns added."""
-        columns = [_cells(self.grid, j) for j in range(len(self.grid.header))]
-        columns += [[_number(text) for text in as_text(each)] for each in added.values()]
+        texts = map(self.grid.annotation, range(len(self.grid.header)))
+        columns: list[Iterable[Any]] = [map(_number, each) for each in texts]
+        columns += [map(_plain, each.tolist()) for each in added.values()]
         write_csv(file, names.distinct([*self.grid.header, *added]), zip(*columns))
 
 
 class _Digits(float):
     """A number that is written as it was read."""
 
+    __slots__ = ("text",)
     text: str
 
     def __repr__(self) -> str:
@@ -50,8 +54,11 @@ def _number(text: str) -> Any:
     return number
 
 
-def _cells(grid: Grid, column: int) -> list[Any]:
-    return [_number(text) for text in grid.annotation(column)]
+def _plain(value: float) -> float | str:
+    """`3`, not `3.0`; nothing where missing."""
+    if value.is_integer() and abs(value) < 1e16:
+        return int(value)
+    return "" if isnan(value) else value
 
 
 def read_column(

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -129,7 +130,7 @@ def _as_text(cell: Any) -> Any:
 def write_rows(stream: IO[str], header: list[str], rows: Iterable[Iterable[Any]]) -> None:
     """Write CSV. All text is quoted, so that no other separator can start a cell inside it."""
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows(map(_as_text, row) for row in [header, *rows])
+    writer.writerows(map(_as_text, row) for row in chain([header], rows))
 
 
 def write_csv(file: Path, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
