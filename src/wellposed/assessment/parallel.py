@@ -102,7 +102,7 @@ def _in_worker(procedure: Procedure, run: str, job: Job) -> Outcome:
 
 
 def _on_this_machine(procedure: Procedure, jobs: list[Job], n_jobs: int) -> Outcomes:
-    # The first job runs here: it compiles the kernels and builds the sketch that workers share.
+    # The first job runs here: it compiles the kernels and builds the sketch that workers get.
     left = Counter(job.function for job in jobs)
     for done, job in enumerate(jobs, 1):
         start = time.perf_counter()

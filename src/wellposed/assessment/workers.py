@@ -28,6 +28,7 @@ def in_processes(
 def starting(n_jobs: int) -> Iterator[None]:
     """Let the processes import their libraries while the caller imports its own, and reads."""
     count = effective_n_jobs(n_jobs)
+    # `int()` does nothing: `_prepare` is what each process is started for.
     started = in_processes(int, [()] * count, count) if count > 1 else ()
     try:
         yield

@@ -48,25 +48,24 @@ class Resolvent:
             return self.eigen[0]
         self._is_whole, room = False, {"lwork": 64 * n, "overwrite_a": True}
         reflectors, diagonal, beside, scalings, _ = lapack.dsytrd(self._matrix, lower=True, **room)
-        self._matrix, self._bands = (
-            lapack.dorghr(reflectors, scalings, **room)[0],
-            (diagonal, beside),
-        )
+        self._matrix = lapack.dorghr(reflectors, scalings, **room)[0]
+        self._bands = diagonal, beside
         return linalg.eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")
 
     def solve(self, right: np.ndarray, alphas: np.ndarray) -> np.ndarray | None:
         """By alpha and row of `right`, or None if that takes the eigenvectors."""
         if self._is_whole and len(alphas) == 1 and alphas[0] > self._floor:
             return self._solve_once(right, alphas[0])
-        if (factors := self._factors(alphas)) is None:
+        if not self.is_reduced_for(alphas):
             return None
+        factors = self._factors(alphas)
         turned = (right @ self._matrix).T
         solved = np.concatenate([lapack.dpttrs(*factor, turned)[0].T for factor in factors])
         return (solved @ self._matrix.T).reshape(len(alphas), *right.shape)
 
     def diagonals(self, alphas: np.ndarray) -> np.ndarray:
-        """Of the inverse, for alphas that `solve` has taken in tridiagonal form."""
-        pivots, ratios = map(np.array, zip(*self._factors(alphas) or ()))
+        """Of the inverse, for alphas that `is_reduced_for` accepts."""
+        pivots, ratios = map(np.array, zip(*self._factors(alphas)))
         return inverse_diagonals(self._matrix.T, pivots, np.pad(ratios, ((0, 0), (1, 0))))
 
     def is_reduced_for(self, alphas: np.ndarray) -> bool:
@@ -74,9 +73,8 @@ class Resolvent:
         is_regular = self._is_quick and self.values[0] + alphas.min() > self._floor
         return bool(is_regular and self._bands is not None)
 
-    def _factors(self, alphas: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]] | None:
-        if not self.is_reduced_for(alphas) or self._bands is None:
-            return None
+    def _factors(self, alphas: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        assert self._bands is not None
         diagonal, beside = self._bands
         return [lapack.dpttrf(diagonal + alpha, beside)[:2] for alpha in alphas]
 

@@ -287,9 +287,10 @@ class Dual(Spectrum):
         return self._duals(alphas) * self.roots
 
     def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
-        return (
-            super()._blocks(width) if self._matrix is None else iter([(slice(None), self._matrix)])
-        )
+        if self._matrix is None:
+            yield from super()._blocks(width)
+        else:
+            yield slice(None), self._matrix
 
     def _residual(self, coef: np.ndarray) -> np.ndarray:
         fit = np.hstack([coef @ block.T for _, block in self._blocks(coef.shape[1])])

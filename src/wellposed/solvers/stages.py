@@ -29,7 +29,7 @@ class Stages:
         self.needed = self._by_column(terms.weights == 0) > 0  # and every column used so far
         self.needed[start.variables % self.p] = self.needed[problem.rest.variables % self.p] = True
         gains = np.maximum(*problem.gains)[terms.weights > 0]
-        self._typical_gain = np.quantile(gains, 0.99) or 1.0 if len(gains) else 1.0
+        self._typical_gain = (len(gains) and np.quantile(gains, 0.99)) or 1.0
         self.priorities = self._pulls(problem.null_cosines.values[0], 0.0)
 
     def _by_column(self, values: np.ndarray) -> np.ndarray:
