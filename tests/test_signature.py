@@ -85,6 +85,33 @@ def test_tau_is_extended_while_the_error_clearly_falls(rng):
     assert set(range(12)) <= set(model.features())
 
 
+@pytest.mark.parametrize("unit", [1e2, 1e4, 1e6, 1e8])
+@pytest.mark.parametrize(
+    ("kind", "least"), [(wp.SignatureRegressor, 0.95), (wp.SignatureClassifier, 0.85)]
+)
+def test_an_irrelevant_column_in_large_units_hides_nothing(kind, least, unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 300)) * np.r_[unit, np.ones(299)]
+    y = 2 * X[:, 1] - 2 * X[:, 2] + 0.3 * rng.normal(size=1000)
+    y = y > 0 if kind is wp.SignatureClassifier else y
+    model = kind(standardize=False).fit(X[:80], y[:80])
+    assert model.score(X[80:], y[80:]) > least and model.gap_ <= 1e-9
+    result = wp.assess(
+        model, X[:80], y[:80], repeats=1, permutations=0, stability_pairs=5, n_jobs=1
+    )
+    assert {1, 2} <= set(result.stability.columns)
+
+
+@pytest.mark.parametrize("unit", [30, 1e4, 1e7])
+@pytest.mark.parametrize("p", [3, 60])
+def test_the_ridge_follows_the_harmonic_mean_variance(rng, p, unit):
+    X, y = rng.normal(size=(40, p)) * np.r_[np.ones(p - 1), unit], rng.normal(size=40)
+    model = wp.SignatureRegressor(tau=1e-6, ridge=0.5, mus=[1], standardize=False).fit(X, y)
+    X, ridge = X - X.mean(axis=0), 40 * 0.5 / np.mean(1 / X.var(axis=0))
+    expected = np.linalg.solve(X.T @ X + ridge * np.eye(p), X.T @ y)
+    np.testing.assert_allclose(model.coef_, expected, rtol=1e-6)
+
+
 def test_many_classes_share_one_list(rng):
     y, X = np.repeat(list("abc"), 20), rng.normal(size=(60, 200))
     X[:, :3] += 4 * (y[:, None] == np.array(list("abc")))

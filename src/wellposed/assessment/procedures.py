@@ -70,11 +70,9 @@ class SignatureProcedure(Procedure):
 
     def shortlist(self, rows: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
         """The first features to enter the path of stage I."""
-        training = Training(self.data, rows)
-        taus = geometric_grid(training.tau_max, 40, 0.05)[1:]
-        columns, supports = supports_of(
-            training.solve(taus, np.full(len(taus), self.settings.mus[0]))
-        )
+        training, mu = Training(self.data, rows), self.settings.mus[0]
+        taus = training.lengthened(geometric_grid(training.tau_max, 40, 0.05)[1:], mu)
+        columns, supports = supports_of(training.solve(taus, np.full(len(taus), mu)))
         entered = np.logical_or.accumulate(supports)
         return columns[entered[entered.sum(axis=1) <= limit].any(axis=0)]
 

@@ -223,8 +223,9 @@ class SignatureClassifier(ClassifierMixin, Signature):
     ----------
     mus : the L2 strengths. A larger one lets correlated features in together.
     tau : a number, candidates, or None for 11 steps from 0.5 to 0.05 of the tau that empties the
-        list, extended while the error is clearly falling at the last.
-    ridge : the refit's L2 strength or candidates, relative to the list's mean variance.
+        list, extended while the error is clearly falling at the last. Without `standardize`
+        it goes on until features in small units can enter.
+    ridge : the refit's L2 strength or candidates, relative to the list's harmonic mean variance.
     default_mu : whose list predicts and transforms. None means the smallest.
     strict : add each list to all later ones, which makes the nesting exact.
     preprocess : None, `"log"` for `log2(1 + max(x, 0))`, or `"counts"` for `log2(1 + CPM)`.

@@ -59,8 +59,9 @@ def _tune(
 ) -> tuple[float, float, Curve | None]:
     data, grid, ridges, floor = training.data, settings.taus, settings.ridges, np.inf
     if grid is None:
-        grid = geometric_grid(_TAU_TOP * training.tau_max, _TAU_COUNT, _TAU_SPAN)
-        floor = _TAU_FLOOR * training.tau_max
+        usual = geometric_grid(_TAU_TOP * training.tau_max, _TAU_COUNT, _TAU_SPAN)
+        grid = training.lengthened(usual, settings.mus[0])
+        floor = _TAU_FLOOR * training.tau_max * (grid[-1] / usual[-1])
     if len(grid) == len(ridges) == 1:
         return float(grid[0]), float(ridges[0]), None
     weights = data.weights(rows)

@@ -13,6 +13,9 @@ from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, Statement
 from wellposed.tuning.folds import Sampling
+from wellposed.tuning.grids import lengthened
+
+_GRAM_SPREAD = 1e3  # past this ratio of column norms, a Gram matrix loses the small columns' digits
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,16 @@ class Training:
         """The smallest tau that selects nothing."""
         return 2 * max(alpha_max(problem, 1.0) for problem in self.problems)
 
+    def lengthened(self, taus: np.ndarray, mu: float) -> np.ndarray:
+        """A default grid, continued until columns in small units can enter."""
+        if self.data.standardize:
+            return taus
+
+        def size_at(tau: float) -> int:
+            return len(supports_of(self.solve(np.array([tau]), np.array([mu])))[0])
+
+        return lengthened(taus, self.view.norms, self.view.shape[0], size_at)
+
     def solve(self, taus: np.ndarray, mus: np.ndarray) -> list[list[Point]]:
         """For each output, one point for each pair of tau and mu."""
         return [solver.solve(taus / 2, mus) for solver in self._solvers]
@@ -75,11 +88,15 @@ class Training:
     def refit(self, columns: np.ndarray, supports: np.ndarray, ridges: np.ndarray) -> np.ndarray:
         """Coefficients by support, ridge, output and column.
 
-        A ridge is relative to the mean variance of its support, which standardizing makes one.
+        A ridge is relative to the harmonic mean of its support's variances, which standardizing
+        makes one. A plain mean would let one column in large units shrink the others to nothing.
         """
-        variances = supports @ self.view.norms[columns] ** 2 / np.maximum(supports.sum(axis=1), 1)
+        norms, sizes = self.view.norms[columns], supports.sum(axis=1)
+        variances = sizes / np.where(sizes, supports @ norms**-2.0, 1.0)
         targets = np.array([problem.null.residual for problem in self.problems])
-        return refit(self.view.gather(columns), targets, supports, np.outer(variances, ridges))
+        is_uneven = norms.max(initial=0.0) > _GRAM_SPREAD * norms.min(initial=np.inf)
+        solve = _refit_by_svd if is_uneven else refit
+        return solve(self.view.gather(columns), targets, supports, np.outer(variances, ridges))
 
     def effects(self, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         """The covariates' coefficients that go with these coefficients of `refit`."""
@@ -95,6 +112,18 @@ class Training:
         if isinstance(self.view, Adjusted):
             scores += self.effects(columns, coefs) @ self.view.covariates[rows].T
         return scores + self.target_means[:, None]
+
+
+def _refit_by_svd(
+    columns: np.ndarray, targets: np.ndarray, supports: np.ndarray, ridges: np.ndarray
+) -> np.ndarray:
+    """What the kernel `refit` gives, without squaring the columns."""
+    coefs = np.zeros((*ridges.shape, len(targets), len(columns)))
+    for coef, support, strengths in zip(coefs, supports, ridges):
+        left, values, right = np.linalg.svd(columns[support].T, full_matrices=False)
+        gains = values / (values**2 + strengths[:, None, None])
+        coef[..., support] = targets @ left * gains @ right
+    return coefs
 
 
 def supports_of(paths: list[list[Point]]) -> tuple[np.ndarray, np.ndarray]:

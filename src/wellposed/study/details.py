@@ -86,7 +86,7 @@ def _features(
 
 def _path(model: Signature, training: Training) -> dict[str, Any]:
     """Stage I's coefficients on all training samples, down to a little past the chosen tau."""
-    taus = geometric_grid(model.tau_max_, 60, min(max(model.tau_ / model.tau_max_ / 2, 1e-4), 0.2))
+    taus = geometric_grid(model.tau_max_, 60, min(model.tau_ / model.tau_max_ / 2, 0.2) or 1e-4)
     taus = np.union1d(taus, [model.tau_])[::-1]
     paths = [
         stack(points, model.n_features_in_)
