@@ -22,11 +22,11 @@ NOISE = np.random.default_rng(1).normal(size=60)
 COUNTS = np.r_[np.arange(59) % 4, 10]
 
 
-def fit(folder, y, *options, **columns):
+def fit(folder, y, *options, command="fit", **columns):
     table = pd.DataFrame(X).add_prefix("g").assign(y=y, **columns)
     table.to_csv(folder / "data.csv", index=False)
     places = [str(folder / "data.csv"), f"--out={folder / 'run'}"]
-    if main(["fit", *places, "--target=y", "--repeats=1", "--folds=2", "--jobs=1", *options]):
+    if main([command, *places, "--target=y", "--repeats=1", "--folds=2", "--jobs=1", *options]):
         return None, None
     summary = json.loads((folder / "run" / "summary.json").read_text())
     return summary, (folder / "run" / "report.html").read_text()
@@ -78,6 +78,25 @@ def test_covariates_and_noise_are_reported(tmp_path):
     np.testing.assert_allclose(found.coefficient, [0, 2, 0.5], atol=0.08)
     assert summary["noise_variance"] == pytest.approx(0.01, rel=0.4)
     assert "c instead of a" in page and "noise variance" in page and "1 missing value<" in page
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_select_reports_what_each_covariate_adds_to_each_lists_score(tmp_path, n_classes):
+    age, site = np.arange(60.0), np.array(list("abc") * 20)
+    y = 8 * X[:, 0] + 0.2 * age + 2 * (site == "c") + 0.1 * NOISE
+    y = pd.qcut(y, n_classes, list("uvw")[:n_classes]) if n_classes else y
+    options = "--covariates=site,age", "--permutations=0"
+    summary, page = fit(tmp_path, y, *options, command="select", age=age, site=site)
+    found, model = pd.read_csv(tmp_path / "run" / "covariates.csv"), wp.load(tmp_path / "run")
+    score = model.decision_function if n_classes else model.predict
+    same = pd.DataFrame(X[[0] * 4]).add_prefix("g")
+    changes = {"site": list("abca"), "age": [30, 30, 30, 31]}
+    for each in model.lists_:
+        scores = score(same, each.mu, covariates=changes).reshape(4, -1)
+        reported = found[found.mu == each.mu].filter(like="coefficient")
+        np.testing.assert_allclose(reported, scores[1:] - scores[0], atol=1e-12)
+    assert [each["mu"] for each in summary["covariates"]] == found.mu.tolist()
+    assert page.count("c instead of a") == len(model.lists_) and 'href="#covariates"' in page
 
 
 def test_early_stopping_takes_gamma(tmp_path):

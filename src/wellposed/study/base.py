@@ -3,8 +3,9 @@
 import platform
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from wellposed.assessment.results import Assessment
 from wellposed.designs.blocked import on_device
 from wellposed.devices import Device
 from wellposed.estimators.base import NamedMatrix
+from wellposed.estimators.covariates import Covariate
 from wellposed.estimators.preprocessing import RULES
 from wellposed.io.results import write_csv, write_json
 from wellposed.study.cohort import AS_CLASSES, Cohort, Source, read_cohorts
@@ -25,6 +27,19 @@ from wellposed.study.plausibility import check_not_given_away, check_transformab
 Annotations = dict[str, dict[str, str]]
 Sheet = tuple[list[str], list[list[Any]]]  # a header and rows
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn")
+
+
+def _contrasts(covariates: list[Covariate], coefs: np.ndarray) -> Iterator[dict[str, Any]]:
+    """Beside an intercept, only the differences between a covariate's categories are fixed."""
+    encoded = iter(coefs.T)
+    for covariate in covariates:
+        name, levels = covariate.name, covariate.levels
+        own = list(islice(encoded, len(covariate.labels)))
+        if levels is None:
+            yield {"name": name, "level": None, "reference": None, "coefs": own[0]}
+        else:
+            for level, coef in zip(levels[1:], own[1:]):
+                yield {"name": name, "level": level, "reference": levels[0], "coefs": coef - own[0]}
 
 
 class Study(ABC):
@@ -60,6 +75,10 @@ class Study(ABC):
     @abstractmethod
     def _variants(self) -> list[dict[str, Any]]:
         """For each of the assessment's models, the options that make it predict."""
+
+    @abstractmethod
+    def _covariate_coefs(self) -> list[np.ndarray]:
+        """For each of those models, coefficients by output and encoded covariate."""
 
     @abstractmethod
     def _own_summary(self) -> dict[str, Any]:
@@ -147,11 +166,26 @@ class Study(ABC):
                 for each in details["samples"]
             ],
         )
+        if terms := self._covariate_terms():
+            keys = [*variants[0], "name", "level", "reference"]
+            sheets["covariates"] = (
+                [*variants[0], "covariate", "level", "reference", *self.per_output("coefficient")],
+                [[*(each[key] for key in keys), *each["coefs"]] for each in terms],
+            )
         for name, (header, rows) in sheets.items():
             write_csv(folder / f"{name}.csv", header, rows)
 
     def per_output(self, name: str) -> list[str]:
         return [name] if len(self.outputs) == 1 else [f"{name}_{output}" for output in self.outputs]
+
+    def _covariate_terms(self) -> list[dict[str, Any]]:
+        if not self.model.covariates_:
+            return []
+        return [
+            variant | term
+            for variant, coefs in zip(self._variants(), self._covariate_coefs())
+            for term in _contrasts(self.model.covariates_, coefs)
+        ]
 
     def _samples(
         self, cohort: Cohort, role: str, scores: np.ndarray, errors: np.ndarray
@@ -216,6 +250,7 @@ class Study(ABC):
             "notes": self.notes,
             "input": self.source.describe(),
             "preprocessing": RULES.get(self.model.preprocess or ""),
+            "covariates": self._covariate_terms(),
             "protocol": protocol
             | {"folds": assessment.folds, "shuffled_unit": assessment.shuffled_unit},
             "versions": {"wellposed": wp.__version__, "Python": platform.python_version()}

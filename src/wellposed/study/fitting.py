@@ -42,6 +42,9 @@ class FitStudy(Study):
     def _variants(self) -> list[dict[str, Any]]:
         return [{}]
 
+    def _covariate_coefs(self) -> list[np.ndarray]:
+        return [_by_output(self.model.estimator_.coef_)[:, self.model.n_features_in_ :]]
+
     def _own_summary(self) -> dict[str, Any]:
         estimator, used = self.model.estimator_, self.model.used_columns()
         names = {wp.EarlyStopping: ["n_iter", "gamma"], wp.BestSubset: ["size"]}.get(
@@ -62,29 +65,12 @@ class FitStudy(Study):
             "loss": getattr(estimator, "loss", "squared"),
             "rule": getattr(estimator, "rule_", None),
             "noise_variance": getattr(estimator, "noise_variance_", None),
-            "covariates": self._covariates(),
             "is_exact": getattr(estimator, "is_exact_", True),
             "status": getattr(estimator, "status_", None),
             "chosen": {name: value for name, value in chosen.items() if value is not None},
             "pathways": self._pathways(),
             "lists": [entry],
         }
-
-    def _covariates(self) -> list[dict[str, Any]]:
-        """Beside an intercept, only the differences between a covariate's categories are fixed."""
-        model, start = self.model, self.model.n_features_in_
-        terms = []
-        for covariate in model.covariates_:
-            name, levels, stop = covariate.name, covariate.levels, start + len(covariate.labels)
-            coefs, start = _by_output(model.estimator_.coef_)[:, start:stop].T, stop
-            if levels is None:
-                terms.append({"name": name, "level": None, "reference": None, "coefs": coefs[0]})
-            else:
-                terms += [
-                    {"name": name, "level": level, "reference": levels[0], "coefs": coef - coefs[0]}
-                    for level, coef in zip(levels[1:], coefs[1:])
-                ]
-        return terms
 
     def _pathways(self) -> dict[str, Any] | None:
         model = self.model
@@ -132,14 +118,6 @@ class FitStudy(Study):
         if rows:
             header = ["feature", *extra, *self.per_output("coefficient"), "frequency"]
             sheets["features"] = header, rows
-        if terms := self._covariates():
-            sheets["covariates"] = (
-                ["covariate", "level", "reference", *self.per_output("coefficient")],
-                [
-                    [each["name"], each["level"], each["reference"], *each["coefs"]]
-                    for each in terms
-                ],
-            )
         if pathways := self._pathways():
             members = [
                 [each["name"], each["strength"], gene]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 import wellposed as wp
 from wellposed import checks
 from wellposed.study import details
@@ -31,6 +33,9 @@ class SelectionStudy(Study):
 
     def _variants(self) -> list[dict[str, Any]]:
         return [{"mu": each.mu} for each in self.model.lists_]
+
+    def _covariate_coefs(self) -> list[np.ndarray]:
+        return [each.covariate_coef for each in self.model.lists_]
 
     def _own_summary(self) -> dict[str, Any]:
         model, stability = self.model, self.assessment.stability
