@@ -10,6 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from wellposed.atomic import staging
 
 FORMAT = 1
@@ -117,6 +119,14 @@ def read_json(folder: Path, name: str) -> dict[str, Any]:
 def annotation_names(features: list[dict[str, Any]]) -> list[str]:
     """The columns that annotate the features of `details.json`, in their first order."""
     return list(dict.fromkeys(name for feature in features for name in feature["annotation"]))
+
+
+def leading_lines(peaks: np.ndarray, at_choice: np.ndarray, limit: int) -> np.ndarray:
+    """The lines of a path to show, from their largest sizes and those in the chosen model.
+
+    The chosen model's come first, the largest first. Lines that stay at zero are left out.
+    """
+    return np.lexsort((-peaks, -at_choice))[: min(limit, np.count_nonzero(peaks))]
 
 
 def _as_text(cell: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from wellposed.io.results import leading_lines
 from wellposed.report.style import BLUE, GREY, INK, PALETTE, label
 from wellposed.tuning.criteria import PENALIZED_LIKELIHOODS
 from wellposed.tuning.cross_validation import Curve
@@ -41,7 +42,7 @@ def plot_path(model: Any, ax: Axes | None = None) -> Axes:
     at_choice = sizes
     if chosen is not None:
         at_choice = abs(path.coefs[[_place(path.alphas, strength, chosen)]]).toarray().ravel()
-    shown = np.lexsort((-sizes, -at_choice))[: min(_MOST_LINES, np.count_nonzero(sizes))]
+    shown = leading_lines(sizes, at_choice, _MOST_LINES)
     names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(p)])
     order = np.argsort(path.alphas)
     ax, lines = ax or _new_axes(), path.coefs[:, shown].toarray()[order].T
@@ -80,13 +81,13 @@ def _new_axes() -> Axes:
 def draw_path(
     axes: Axes, grid: Any, lines: np.ndarray, names: list[str], strength: str, chosen: float | None
 ) -> None:
-    """`lines` has a row for each coefficient, the most important first.
+    """`lines` has a row for each coefficient, in the order of `leading_lines`.
 
-    If a model was chosen, only its own coefficients are named, the largest first.
+    If a model was chosen, only its own coefficients are named.
     """
     named = np.arange(len(lines))
-    if chosen is not None and (sizes := np.abs(lines[:, _place(grid, strength, chosen)])).any():
-        named = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    if chosen is not None and (at_choice := lines[:, _place(grid, strength, chosen)]).any():
+        named = np.flatnonzero(at_choice)
     grid, named = _positions(grid, strength), named[:6]
     axes.plot(grid, lines.T, color=GREY, lw=0.6)
     handles = [

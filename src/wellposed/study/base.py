@@ -26,6 +26,7 @@ from wellposed.study.plausibility import check_not_given_away, check_transformab
 
 Annotations = dict[str, dict[str, str]]
 Sheet = tuple[list[str], list[list[Any]]]  # a header and rows
+PATH_LINES = 150
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn")
 
 

@@ -6,15 +6,15 @@ import numpy as np
 from sklearn.base import clone
 
 from wellposed.assessment.results import Assessment
-from wellposed.io.results import annotation_names
+from wellposed.io.results import annotation_names, leading_lines
 from wellposed.signature.estimators import Signature
 from wellposed.signature.training import Training
 from wellposed.solvers.grid import geometric_grid
 from wellposed.solvers.points import stack
-from wellposed.study.base import Sheet
+from wellposed.study.base import PATH_LINES, Sheet
 from wellposed.study.cohort import Cohort
 
-_HEAT_MAP_FEATURES, _HEAT_MAP_SAMPLES, _PATH_LINES = 60, 300, 150
+_HEAT_MAP_FEATURES, _HEAT_MAP_SAMPLES = 60, 300
 
 
 def collect(
@@ -95,7 +95,7 @@ def _path(model: Signature, training: Training) -> dict[str, Any]:
     columns = np.concatenate([columns for columns, _ in paths])
     lines = np.vstack([coefs[:, 0].T for _, coefs in paths]) * training.view.norms[columns, None]
     sizes = np.abs(lines)
-    largest = np.lexsort((-sizes.max(axis=1), -sizes[:, taus == model.tau_][:, 0]))[:_PATH_LINES]
+    largest = leading_lines(sizes.max(axis=1), sizes[:, taus == model.tau_][:, 0], PATH_LINES)
     return {
         "grid": taus,
         "features": model.feature_names_in_[columns[largest]],

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 import wellposed as wp
-from wellposed.io.results import annotation_names
-from wellposed.study.base import Annotations, Sheet, Study
+from wellposed.io.results import annotation_names, leading_lines
+from wellposed.study.base import PATH_LINES, Annotations, Sheet, Study
 from wellposed.study.models import new_estimator
 from wellposed.study.pathways import Pathways
 
-_PATH_LINES = 150
 _PENALTY_SETTINGS = {"elastic-net": "l1_ratio", "group-lasso": "l1_ratio", "slope": "q"}
 
 
@@ -136,7 +135,7 @@ class FitStudy(Study):
         sizes = abs(path.coefs).max(axis=0).toarray().ravel() * deviations
         place = np.abs(path.alphas - model.estimator_.alpha_).argmin()
         chosen = np.abs(path.coefs[[place]].toarray().ravel()) * deviations
-        shown = np.lexsort((-sizes, -chosen))[: min(_PATH_LINES, np.count_nonzero(sizes))]
+        shown = leading_lines(sizes, chosen, PATH_LINES)
         lines = path.coefs[:, shown].toarray().T * deviations[shown, None]
         names = model.feature_names_in_[columns[shown]]
         return {"grid": path.alphas, "features": names, "coefs": lines} if len(shown) else None
