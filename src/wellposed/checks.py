@@ -192,11 +192,15 @@ def as_grid(values: Any, name: str) -> np.ndarray:
     return grid
 
 
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
 def some(names: Any, limit: int = 8) -> str:
     """The first few names, for a message."""
-    names = [repr(str(name)) for name in names]
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    names = list(names)
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(quoted(str(name)) for name in names[:limit]) + more
 
 
 def column_names(X: Any) -> list[str] | None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from wellposed.cli.values import at_least, strength
-from wellposed.io.reading.names import counted
 
 _SHOWN = 60  # segments in the terminal
 
@@ -87,6 +86,7 @@ def _fit(options: Namespace, signal: Any, alpha: float | None, **given: Any) -> 
 def _announce(options: Namespace, fit: Any) -> str:
     """Say how the fit was made, and return a short form of that."""
     from wellposed.cli.terminal import say
+    from wellposed.io.reading.names import counted
 
     jumps = getattr(options, "jumps", None)
     title = f"alpha = {fit.alpha:.4g}" if jumps is None else f"at most {counted(jumps, 'jump')}"
@@ -184,6 +184,7 @@ class _ColumnJob:
 
     def _show(self, segments: list[list[str]]) -> None:
         from wellposed.cli.terminal import printable, say, show_table
+        from wellposed.io.reading.names import counted
 
         by, unit = self.options.by, self.options.order or "row"
         header = [by or "", f"first {unit}", f"last {unit}", "points", "level"]

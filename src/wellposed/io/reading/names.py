@@ -5,6 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from wellposed.checks import quoted as quoted
+from wellposed.checks import some
+
 
 def fold(name: str) -> str:
     """The name without differences of letter case, spacing or Unicode form."""
@@ -45,14 +48,8 @@ def not_found(wanted: str, names: Sequence[str], advice: str = "") -> ValueError
     return ValueError(f"There is no column {wanted!r}. {hint}")
 
 
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
 def listed(names: Iterable[str], most: int = 5) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + more
+    return some(names, most)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
