@@ -15,7 +15,14 @@ from wellposed.assessment.checkpoint import Checkpoint, fingerprint
 from wellposed.assessment.metrics import measure
 from wellposed.assessment.parallel import Job, run_jobs
 from wellposed.assessment.procedures import EstimatorProcedure, Procedure, SignatureProcedure
-from wellposed.assessment.resampling import Repeat, decide, run_halves, run_repeat, shuffled_unit
+from wellposed.assessment.resampling import (
+    Repeat,
+    check_enough,
+    decide,
+    run_halves,
+    run_repeat,
+    shuffled_unit,
+)
 from wellposed.assessment.results import Assessment, Stability
 from wellposed.designs import Design
 from wellposed.designs.blocked import as_blocked
@@ -86,9 +93,7 @@ def assess(
     procedure = _procedure(estimator, X, y, groups, covariates)
     names, p = procedure.sampling.class_names, procedure.n_features
     place = _place_of_positive(names, positive)
-    available, shortage = procedure.sampling.scarcest(np.arange(len(procedure.y)))
-    if available < (least := 3 if folds > 2 else 4):
-        raise ValueError(f"nested cross-validation needs at least {least}, but {shortage}")
+    available = check_enough(procedure.sampling, len(procedure.y), folds)
     if available < 4 and procedure.mus is None:  # a half sample is too small to tune on
         pairs = 0
 

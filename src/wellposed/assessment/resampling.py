@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wellposed.assessment.procedures import Procedure
+from wellposed.tuning.folds import Sampling
 
 _SHUFFLE, _FOLDS, _HALVES = range(3)
 
@@ -15,6 +16,14 @@ class Repeat(NamedTuple):
     scores: np.ndarray  # models by outputs by samples, all held out
     errors: np.ndarray  # by model
     supports: list[list[np.ndarray]]  # by fold and model
+
+
+def check_enough(sampling: Sampling, n_samples: int, folds: int) -> int:
+    """The fewest samples or groups of any class. Raises if they are too few for nested folds."""
+    available, shortage = sampling.scarcest(np.arange(n_samples))
+    if available < (least := 3 if folds > 2 else 4):
+        raise ValueError(f"nested cross-validation needs at least {least}, but {shortage}")
+    return available
 
 
 def run_repeat(procedure: Procedure, folds: int, seed: int, labelling: int, repeat: int) -> Repeat:

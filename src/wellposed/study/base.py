@@ -1,7 +1,6 @@
 """What `select` and `fit` share: read, fit, assess, and write the result folder."""
 
 import platform
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
@@ -12,17 +11,18 @@ from typing import Any
 import numpy as np
 
 import wellposed as wp
-from wellposed.assessment.resampling import decide
+from wellposed.assessment.resampling import check_enough, decide
 from wellposed.assessment.results import Assessment
 from wellposed.designs.blocked import on_device
 from wellposed.devices import Device
-from wellposed.estimators.base import NamedMatrix
+from wellposed.estimators.base import NamedMatrix, read_classes, read_groups
 from wellposed.estimators.covariates import Covariate
 from wellposed.estimators.preprocessing import RULES
 from wellposed.io.results import write_csv, write_json
 from wellposed.study.cohort import AS_CLASSES, Cohort, Source, read_cohorts
 from wellposed.study.models import implied_task
 from wellposed.study.plausibility import check_not_given_away, check_transformable
+from wellposed.tuning.folds import Sampling
 
 Annotations = dict[str, dict[str, str]]
 Sheet = tuple[list[str], list[list[Any]]]  # a header and rows
@@ -88,19 +88,21 @@ class Study(ABC):
     @abstractmethod
     def _own_details(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Sheet]]: ...
 
+    def _check_classes(self) -> None:
+        """Refuse a class that is too small to assess, before any time goes into the fit."""
+        train, n = self.train, len(self.train.y)
+        names, classes = read_classes(train.y, n)
+        sampling = Sampling(classes, read_groups(train.groups, n), names)
+        try:
+            check_enough(sampling, n, self.protocol["folds"])
+        except ValueError as error:
+            raise ValueError(str(error) + f"\n{AS_CLASSES}" * train.is_coded) from None
+
     def run(
         self, progress: Callable[[int, int], None], checkpoint: Path, device: str | None
     ) -> None:
-        try:
-            self._fit_and_assess(progress, checkpoint, device)
-        except ValueError as error:
-            if self.train.is_coded and re.search("class .* has only", str(error)):
-                raise ValueError(f"{error}\n{AS_CLASSES}") from None
-            raise
-
-    def _fit_and_assess(
-        self, progress: Callable[[int, int], None], checkpoint: Path, device: str | None
-    ) -> None:
+        if self.train.has_classes:
+            self._check_classes()
         train, X = self.train, self.train.X
         if device is not None:
             X = NamedMatrix(on_device(X.values, Device.named(device)), X.columns)
