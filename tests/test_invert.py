@@ -9,7 +9,18 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import wellposed as wp
 from wellposed.inverse import equation
-from wellposed.penalties import L1, L1L2, L2, GroupL2, Nuclear, RowL2, TotalVariation
+from wellposed.penalties import (
+    L1,
+    L1L2,
+    L2,
+    Clustered,
+    GroupL2,
+    MeanConstrained,
+    Nuclear,
+    RowL2,
+    TaskGraph,
+    TotalVariation,
+)
 
 RULES = [None, "discrepancy", "gcv", "lcurve"]
 
@@ -98,6 +109,24 @@ def test_matrix_penalties_see_the_shape(rng):
     for penalty in (Nuclear(), RowL2()):
         fit = wp.invert(identity, y, penalty, 2)
         assert fit.status == "optimal" and np.allclose(fit.coef, penalty.prox(y, 2), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "laplacian"),
+    [
+        (MeanConstrained(), np.eye(3) - 1 / 3),
+        (Clustered(["a", "b", "a"]), [[0.5, 0, -0.5], [0, 0, 0], [-0.5, 0, 0.5]]),
+        (TaskGraph([[0, 2, 0], [2, 0, 1], [0, 1, 0]]), [[2, -2, 0], [-2, 3, -1], [0, -1, 1]]),
+    ],
+)
+@pytest.mark.parametrize("alpha", [3, None])
+def test_a_task_laplacian_is_within_its_gap_of_the_closed_form(wide, penalty, laplacian, alpha):
+    (A, y), Q = wide, np.kron(np.eye(16), 0.99 * np.array(laplacian) + 0.01 * np.eye(3))
+    fit = wp.invert(A, y, penalty, alpha, shape=(16, 3))
+    u = np.linalg.solve(A.T @ A + fit.alpha * Q, A.T @ y)
+    least = np.sum((A @ u - y) ** 2) / 2 + fit.alpha * u @ Q @ u / 2
+    assert fit.status == "optimal" and error(fit, u.reshape(16, 3)) < 1e-2
+    assert -1e-10 < fit.objective - least <= fit.gap * y @ y / 2 + 1e-10 < 2e-6 * least
 
 
 def test_the_identity_gives_denoising(rng):
@@ -221,6 +250,9 @@ def test_a_cap_on_iterations_warns(wide):
         ({"operator": aslinearoperator(1j * np.eye(3))}, "complex"),
         ({"shape": (2, 2)}, "3 columns"),
         ({"penalty": "smooth"}, "penalty is 'smooth'"),
+        ({"penalty": MeanConstrained()}, r"give shape=\(features, tasks\)"),
+        ({"penalty": Clustered(2), "shape": (1, 3)}, "give a label for each task"),
+        ({"penalty": Clustered([0, 1]), "shape": (1, 3)}, "there are 3 tasks"),
         ({"alpha": "cv"}, "discrepancy, gcv, lcurve"),
         ({"alpha": 0}, "must be positive"),
         ({"alpha": 1e-9, "penalty": "early-stopping"}, "limit"),

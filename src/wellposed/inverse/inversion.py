@@ -9,6 +9,7 @@ from wellposed import checks
 from wellposed.inverse.equation import Equation
 from wellposed.inverse.linear_methods import EarlyStopping, Method, is_within
 from wellposed.inverse.nonlinear_methods import (
+    CoupledTasks,
     Direct,
     GridVariation,
     NormAndRidge,
@@ -20,6 +21,7 @@ from wellposed.inverse.segmentation import price
 from wellposed.inverse.signals import Recovery
 from wellposed.penalties import L1, L1L2, GroupL2, Nuclear, Penalty, RowL2
 from wellposed.penalties.groups import GroupPenalty
+from wellposed.penalties.task_laplacian import TaskLaplacian
 from wellposed.penalties.total_variation import Potts, TotalVariation
 from wellposed.solvers.problem import warn_of_gaps
 
@@ -132,6 +134,8 @@ def _method(equation: Equation, penalty: Any) -> Method:
         raise ValueError(f"penalty is {penalty!r}, but must be a Penalty or one of {names}")
     if isinstance(penalty, Potts):
         return PottsSplitting(equation)
+    if isinstance(penalty, TaskLaplacian):
+        return CoupledTasks(equation, penalty)
     if isinstance(penalty, TotalVariation):
         if equation.grid != (equation.size,):
             if penalty.l1_ratio:

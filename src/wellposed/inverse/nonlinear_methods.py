@@ -14,6 +14,7 @@ from wellposed.inverse.linear_methods import Method, is_within
 from wellposed.penalties import L1, L1L2, Norm, Penalty, differences, potts_grid, variation_grid
 from wellposed.penalties.base import has_duality_gap, norm_gap
 from wellposed.penalties.groups import GroupPenalty
+from wellposed.penalties.task_laplacian import Clustered, TaskLaplacian
 from wellposed.penalties.total_variation import TotalVariation
 from wellposed.solvers.api import solve
 from wellposed.solvers.problem import MAX_ITER, ConvergenceWarning
@@ -124,6 +125,37 @@ class NormAndRidge(Proximal):
     def conjugate(self, pulls: np.ndarray) -> float:
         best = self.penalty.prox(pulls, 1.0) * (1 + self.ridge)  # the norm's prox alone
         return best @ best / (2 * self.ridge)
+
+
+class CoupledTasks(Proximal):
+    """A task Laplacian, whose prox and conjugate are diagonal among its Hessian's eigenvectors."""
+
+    def __init__(self, equation: Equation, penalty: TaskLaplacian) -> None:
+        if len(equation.shape) != 2:
+            raise ValueError(
+                f"{type(penalty).__name__} couples the columns of a matrix, but the unknown has "
+                f"shape {equation.shape}; give shape=(features, tasks)"
+            )
+        if isinstance(penalty, Clustered) and penalty.is_learned:
+            raise ValueError("invert does not learn clusters; give a label for each task")
+        Method.__init__(self, equation)
+        self.penalty, self.shape, n_tasks = penalty, equation.shape, equation.shape[1]
+        self.stiffness, self.modes = np.linalg.eigh(
+            penalty.coupling(n_tasks).times(np.eye(n_tasks))
+        )
+        self.stiffness = np.maximum(self.stiffness, penalty.l2_ratio)  # lower only by rounding
+
+    def _amounts(self, u: np.ndarray) -> np.ndarray:
+        return u.reshape(self.shape) @ self.modes
+
+    def prox(self, u: np.ndarray, step: float, state: Any, count: int) -> np.ndarray:
+        return np.ravel(self._amounts(u) / (1 + step * self.stiffness) @ self.modes.T)
+
+    def size(self, u: np.ndarray) -> float:
+        return float(np.sum(self._amounts(u) ** 2 * self.stiffness) / 2)
+
+    def conjugate(self, pulls: np.ndarray) -> float:
+        return float(np.sum(self._amounts(pulls) ** 2 / self.stiffness) / 2)
 
 
 class GridVariation(Proximal):
