@@ -176,6 +176,16 @@ def test_a_rough_signal_under_a_mild_blur_is_not_taken_for_noise(rng, penalty):
     assert error(wp.invert(A, y, penalty), truth) < 0.1
 
 
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("penalty", ["gradient", "laplacian"])
+@pytest.mark.parametrize("width", [0.5, 0.7])
+def test_the_rough_part_of_a_signal_is_not_taken_for_noise(rng, penalty, width):
+    A, white = blur(300, width), rng.normal(size=301)
+    truth = white[1:] + 0.5 * white[:-1] + np.sin(np.arange(300) / 5)
+    y = A @ truth + 0.003 * rng.normal(size=300)
+    assert error(wp.invert(A, y, penalty), truth) < 1.5 * error(wp.invert(A, y, alpha=1e-9), truth)
+
+
 @pytest.mark.parametrize("penalty", ["laplacian", "tv"])
 def test_noise_under_a_mild_blur_is_still_removed(rng, penalty):
     A = blur(300, 0.5)

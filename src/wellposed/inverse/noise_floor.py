@@ -41,6 +41,11 @@ class WeakDirections:
             weak.probes, weak.steps = weak.probes - weak._gram(weak.probes), weak.steps + 1
         return weak if np.linalg.det(weak._traces) > 1e-6 * weak._traces[0, 0] ** 2 else None
 
+    @property
+    def is_mild(self) -> bool:
+        """Whether even the weak directions are strong enough to amplify noise only a few times."""
+        return self.steps <= 2
+
     def floor(self, data: np.ndarray) -> Floor:
         observed = self._moments(self._damped(data[None]))[0]
         intercept_weights = np.linalg.inv(self._traces)[0]

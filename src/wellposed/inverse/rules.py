@@ -124,7 +124,11 @@ class Search:
         is_overestimate = noise**2 > max(in_data.variance, 0.0) + in_data.error
         # Edges bend the data's line, but a penalty that suits them leaves a white residual.
         leaves_signal = in_residual.mean_square > in_residual.variance + in_residual.error
-        if not (is_overestimate and leaves_signal):
+        # A linear fit this rough gains little by smoothing, so the data must show their noise.
+        is_mild = isinstance(self.method, Tikhonov) and weak.is_mild
+        is_rough = is_mild and self.freedom(alpha) > self.room / 2
+        shows_noise = in_data.variance > 1.5 * in_data.error
+        if not ((is_overestimate and leaves_signal) or (is_rough and not shows_noise)):
             return alpha, noise
         # Err low: such an operator amplifies noise little, but smoothing can lose everything.
         noise = float(np.sqrt(max(in_data.variance - in_data.error, 1e-4 * noise**2)))
