@@ -9,6 +9,8 @@ import pytest
 
 import wellposed as wp
 from wellposed.cli import main
+from wellposed.io.columns import read_column
+from wellposed.io.results import write_csv
 from wellposed.report import comparison
 
 
@@ -109,6 +111,27 @@ def test_groups_are_ordered_and_cut_apart_and_text_stays_text(run, tmp_path):
     ]
 
 
+def test_cells_are_written_as_in_every_other_table(tmp_path):
+    words = ["=1+1", "-x", "+", "@a", "\x1c=1", 'a "b", c', "a;b", "007", "1_2", "1e", "é", ""]
+    numbers = ["-1.50", "+.5", "1E5", "5.", "0", "0.10", "-inf", "NaN"]
+    added = [1 / 3, 1e-4, -9e-5, 1e-7, 1e-7, 1e15 + 0.5, 1e16, -2.5e300, 1e15, 3.0, -0.0, np.nan]
+    shown = [*added[:8], 10**15, 3, 0, ""]
+    given, result, expected = (tmp_path / f"{name}.csv" for name in "abc")
+    pd.DataFrame({"y": 1, "=note": words + numbers}).to_csv(given, index=False)
+    read_column(given, "y", None, None, None).write(result, {"z": np.array(added + [2] * 8)})
+    write_csv(expected, ["y", "=note", "z"], zip([1] * 12, words, shown))
+    assert result.read_text() == expected.read_text() + "".join(f"1,{x},2\n" for x in numbers)
+
+
+def test_dates_of_any_iso_form_share_one_order(tmp_path):
+    days = ["0999-01-01", "2024/01/01", "2024-01-01T05:00:00+04:30", "2024-01-01 01:00"]
+    days += ["2024-01-01T01:00:00.25Z", "2024-01-01 01:00:00.5", "2024-01-01T02", "2024-W02-1"]
+    file = tmp_path / "t.csv"
+    pd.DataFrame({"day": days[::-1], "y": 1}).to_csv(file, index=False)
+    column = read_column(file, "y", None, "day", None)
+    assert column.places(column.runs[""]) == days
+
+
 @pytest.mark.usefixtures("quickly")
 def test_a_column_gets_what_the_function_gives(run, rng):
     table = pd.DataFrame({"y": rng.normal(size=50).cumsum(), "w": rng.random(50)})
@@ -128,6 +151,7 @@ def test_a_column_gets_what_the_function_gives(run, rng):
         ("t.csv", "1.5\n2.5\n3\n", "", "Add a header"),
         ("t.csv", "y\n1,5\n7,25\n3,0\n", "--column y", "decimal commas"),
         ("t.csv", "d,y\n01/02/2024,1\n02/02/2024,2\n", "--order d", "such as 2024-01-31"),
+        ("t.csv", "d,y\n2024-02-28,1\n2024-02-30,2\n", "--order d", "'2024-02-30' at row 3"),
         ("t.csv", "g,y\na,1\n,2\n", "--by g", "row 3, column 1 must be the name of a group"),
         ("t.csv", "w,y\n1,1\n-1,2\n", "--weights w", "row 3, column 1 must be a weight"),
         ("t.png", "no picture", "", "Cannot read t.png"),

@@ -164,31 +164,31 @@ class _ColumnJob:
         if not known.all():
             note(f"{np.sum(~known):,} row(s) without a value or weight follow their neighbours.")
         levels, numbers = np.full((2, len(known)), np.nan)
-        segments: list[list[str]] = []
+        segments: list[tuple[str, np.ndarray]] = []
         for group, rows in column.runs.items():
             if known[rows].any():
                 fit = whole if len(column.runs) == 1 else self._fit(rows, alpha)
                 levels[rows] = fit.coef
                 if is_cut:
                     numbers[rows] = len(segments) + 1 + fit.labels
-                    for piece in np.split(rows, fit.jumps):
-                        ends = (column.places[row] for row in piece[[0, -1]])
-                        level = f"{levels[piece[0]]:.6g}"
-                        segments.append([group, *ends, f"{known[piece].sum():,}", level])
+                    segments += [(group, piece) for piece in np.split(rows, fit.jumps)]
         added = {f"{column.name} {'level' if is_cut else 'denoised'}": levels}
         column.write(result, added | ({f"{column.name} segment": numbers} if is_cut else {}))
         pairs = {group: (column.values[rows], levels[rows]) for group, rows in column.runs.items()}
         draw_lines(drawing, pairs, column.name, title)
         if is_cut:
-            self._show(segments)
+            self._show(segments, levels, known)
 
-    def _show(self, segments: list[list[str]]) -> None:
+    def _show(self, segments: list[tuple[str, Any]], levels: Any, known: Any) -> None:
         from wellposed.cli.terminal import printable, say, show_table
         from wellposed.io.reading.names import counted
 
         by, unit = self.options.by, self.options.order or "row"
-        header = [by or "", f"first {unit}", f"last {unit}", "points", "level"]
-        table = [list(map(printable, row[by is None :])) for row in [header, *segments[:_SHOWN]]]
+        lines = [[by or "", f"first {unit}", f"last {unit}", "points", "level"]]
+        for group, rows in segments[:_SHOWN]:
+            ends = self.column.places(rows[[0, -1]])
+            lines.append([group, *ends, f"{known[rows].sum():,}", f"{levels[rows[0]]:.6g}"])
+        table = [list(map(printable, row[by is None :])) for row in lines]
         show_table(table[0], table[1:])
         if len(segments) > _SHOWN:
             say(f"The result holds {counted(len(segments) - _SHOWN, 'more segment')}.")

@@ -1,13 +1,11 @@
 """One column of a table as a signal, cut into runs and put in order by other columns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from math import isnan
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import polars as pl
 
 from wellposed.io.reading import names, roles
 from wellposed.io.reading.features import numeric_features
@@ -16,49 +14,68 @@ from wellposed.io.reading.grid import Grid, as_text
 from wellposed.io.reading.numbers import MISSING, is_plain_number
 from wellposed.io.results import write_csv
 
+# What `is_plain_number` accepts, and what `write_csv` keeps from running as a formula.
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
+_FORMULA = r"^([\s\x1c-\x1f]*[-=+@]|[\t\r])"
+# The usual times, less those that polars reads and Python does not: year 0 and leap seconds.
+_USUAL_MOMENT = (
+    r"(?-u)^[12]\d{3}-\d\d-\d\d"
+    r"(T\d\d:\d\d(:[0-5]\d(\.\d{1,6})?(Z|[-+][01]\d:?[0-5]\d)?)?)?$"
+)
+_MOMENT_FORMATS = ("%F", "%FT%R", "%FT%T%.f", "%FT%T%.f%#z")
+
 
 @dataclass(frozen=True)
 class Column:
-    """`runs` holds the rows of each group, in order. `places` is each row's position, as text."""
+    """`runs` holds the rows of each group, sorted by the grid's column `order` if there is one."""
 
     grid: Grid
     name: str
     values: np.ndarray
     weights: np.ndarray | None
     runs: dict[str, np.ndarray]
-    places: list[str]
+    order: int | None
+
+    def places(self, rows: np.ndarray) -> list[str]:
+        """These rows' positions, as text."""
+        grid = self.grid.take_rows(rows)
+        return as_text(grid.row_ids + 1) if self.order is None else grid.annotation(self.order)
 
     def write(self, file: Path, added: dict[str, np.ndarray]) -> None:
-        """The whole table as CSV, with these columns added."""
-        texts = map(self.grid.annotation, range(len(self.grid.header)))
-        columns: list[Iterable[Any]] = [map(_number, each) for each in texts]
-        columns += [map(_plain, each.tolist()) for each in added.values()]
-        write_csv(file, names.distinct([*self.grid.header, *added]), zip(*columns))
+        """The whole table with these columns added, as `write_csv` would write it."""
+        columns = [_annotation(self.grid, j) for j in range(len(self.grid.header))]
+        columns += [_digits(each + 0.0) for each in added.values()]  # the sum turns -0 into 0
+        cells = pl.DataFrame({str(j): each for j, each in enumerate(columns)})
+        write_csv(file, names.distinct([*self.grid.header, *added]), [])
+        with file.open("ab") as stream:
+            fields = cells.select(_field(pl.all()))
+            fields.write_csv(stream, include_header=False, quote_style="never")
 
 
-class _Digits(float):
-    """A number that is written as it was read."""
-
-    __slots__ = ("text",)
-    text: str
-
-    def __repr__(self) -> str:
-        return self.text
+def _text(grid: Grid, column: int) -> pl.Series:
+    return pl.Series(grid.text(column), dtype=pl.String)
 
 
-def _number(text: str) -> Any:
-    if not is_plain_number(text) or (text[:1] == "0" and text[1:2].isdigit()):  # 007 is a name
-        return text
-    number = _Digits(text)
-    number.text = text
-    return number
+def _annotation(grid: Grid, column: int) -> pl.Series:
+    """`Grid.annotation`, for a long column."""
+    text, numbers = _text(grid, column), grid.numbers(column).astype(float)
+    marked = np.flatnonzero(~np.isnan(numbers) & ~text.str.contains(_NUMBER).to_numpy())
+    return text.scatter(marked, _digits(numbers[marked]))
 
 
-def _plain(value: float) -> float | str:
-    """`3`, not `3.0`; nothing where missing."""
-    if value.is_integer() and abs(value) < 1e16:
-        return int(value)
-    return "" if isnan(value) else value
+def _digits(numbers: np.ndarray) -> pl.Series:
+    """`as_text`, for many numbers. Polars spells exponents otherwise, so it gets none."""
+    text = pl.Series(numbers, nan_to_null=True).cast(pl.String).fill_null("").str.strip_suffix(".0")
+    extreme = np.flatnonzero(text.str.contains(r"e|^-?0\.0000").to_numpy())
+    distinct, which = np.unique(numbers[extreme], return_inverse=True)
+    return text.scatter(extreme, pl.Series(as_text(distinct), dtype=pl.String).gather(which))
+
+
+def _field(text: pl.Expr) -> pl.Expr:
+    """A number stays as it was read. All else is quoted, and is never a formula."""
+    is_number = text.str.contains(_NUMBER) & ~text.str.contains(r"^0\d")  # 007 is a name
+    guarded = text.str.replace(_FORMULA, "'$1").str.replace_all('"', '""', literal=True)
+    return pl.when(is_number).then(text).otherwise('"' + guarded + '"')
 
 
 def read_column(
@@ -81,16 +98,10 @@ def read_column(
     if masses is not None:
         masses = np.where(np.isnan(values), 0.0, masses)
         _refuse(grid, _find(grid, weights or ""), ~(masses >= 0), "a weight of at least 0")
-    rows, places = np.arange(grid.n_rows), as_text(grid.row_ids + 1)
-    if order is not None:
-        at = _find(grid, order)
-        rows, places = np.argsort(_positions(grid, at), kind="stable"), grid.annotation(at)
-    groups = [""] * grid.n_rows if by is None else _groups(grid, _find(grid, by))
-    runs: dict[str, list[int]] = {group: [] for group in groups}
-    for row in rows.tolist():
-        runs[groups[row]].append(row)
-    ordered = {group: np.array(members) for group, members in runs.items()}
-    return Column(grid, grid.header[place], values, masses, ordered, places)
+    at = None if order is None else _find(grid, order)
+    rows = np.arange(grid.n_rows) if at is None else np.argsort(_positions(grid, at), kind="stable")
+    runs = {"": rows} if by is None else _runs(grid, _find(grid, by), rows)
+    return Column(grid, grid.header[place], values, masses, runs, at)
 
 
 def _find(grid: Grid, name: str) -> int:
@@ -130,27 +141,47 @@ def _refuse(grid: Grid, column: int, bad: np.ndarray, wanted: str) -> None:
         raise ValueError(f"{cell} at {grid.place(row, column)} must be {wanted}.")
 
 
-def _groups(grid: Grid, column: int) -> list[str]:
-    cells = grid.text(column)
-    blank = np.array([names.fold(cell) in MISSING - {"na"} for cell in cells])
-    _refuse(grid, column, blank, "the name of a group")
-    spellings: dict[str, str] = {}
-    return [spellings.setdefault(names.fold(cell), cell) for cell in cells]
+def _runs(grid: Grid, column: int, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """The rows by group. Groups have the file's order, and the first of their spellings."""
+    cells = _text(grid, column)
+    spellings = cells.unique(maintain_order=True)
+    groups: dict[str, int] = {}
+    numbers = [groups.setdefault(names.fold(each), len(groups)) for each in spellings]
+    labels = cells.replace_strict(spellings, numbers).to_numpy()
+    blanks = [groups[name] for name in MISSING - {"na"} if name in groups]
+    _refuse(grid, column, np.isin(labels, blanks), "the name of a group")
+    _, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    grouped = rows[np.argsort(labels[rows], kind="stable")]
+    return dict(zip(cells.gather(firsts), np.split(grouped, np.cumsum(sizes)[:-1])))
 
 
 def _positions(grid: Grid, column: int) -> np.ndarray:
     if column not in grid.text_columns:
         positions = _numbers(grid, column)
     else:
-        positions = np.array([_moment(cell) for cell in grid.text(column)])
+        positions = _moments(_text(grid, column))
     wanted = "a number, or a date such as 2024-01-31. Rows that are in order need no --order"
     _refuse(grid, column, np.isnan(positions), wanted)
     return positions
 
 
+def _moments(cells: pl.Series) -> np.ndarray:
+    """Seconds since 1970, or NaN. Python reads the rarer forms of ISO 8601."""
+    cells = cells.str.replace_all("/", "-", literal=True)
+    usual = cells.str.replace(" ", "T", literal=True)
+    is_usual, seconds = usual.str.contains(_USUAL_MOMENT).to_numpy(), np.full(len(cells), np.nan)
+    for form in _MOMENT_FORMATS:
+        left = np.flatnonzero(is_usual & np.isnan(seconds))
+        moments = usual.gather(left).str.to_datetime(form, time_unit="us", strict=False)
+        seconds[left] = moments.dt.epoch("us").to_numpy() / 1e6
+    left = np.flatnonzero(np.isnan(seconds))
+    seconds[left] = [_moment(cell) for cell in cells.gather(left)]
+    return seconds
+
+
 def _moment(text: str) -> float:
     try:
-        moment = datetime.fromisoformat(text.replace("/", "-"))
+        moment = datetime.fromisoformat(text)
     except ValueError:
         return np.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
