@@ -1,7 +1,7 @@
 """A dense array, read in place in its own memory order and precision."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,9 +11,16 @@ from wellposed.checks import check_finite, check_magnitudes
 from wellposed.designs.base import Cosines, Design, View
 from wellposed.kernels import sketch
 from wellposed.kernels.blas import add_gram, combine_rows
-from wellposed.kernels.dense import centred_products, column_moments, gather_columns, gather_rows
+from wellposed.kernels.dense import (
+    centred_products,
+    column_moments,
+    gather_columns,
+    gather_rows,
+    narrow_rows,
+)
 
 _GRAM_ROWS = 1024  # rows centred at a time for a Gram matrix
+_CACHED = 2**15  # entries
 
 
 def _words(shape: tuple[int, int, int]) -> np.ndarray:
@@ -166,15 +173,36 @@ class DenseView(View):
         return np.tril(scatter * np.outer(varies, varies))
 
     def _scatter_of(self, selection: slice | np.ndarray) -> np.ndarray:
-        rows, roots, p = self.rows[selection], self.root_weights[selection], self.shape[1]
-        scatter, buffer = np.zeros((p, p)), np.empty(min(len(rows), _GRAM_ROWS) * p)
-        array, by_rows = self.design.array, self.design.by_rows
-        for start in range(0, len(rows), _GRAM_ROWS):
-            band = rows[start : start + _GRAM_ROWS], roots[start : start + _GRAM_ROWS]
-            if by_rows:
-                block = buffer[: len(band[0]) * p].reshape(-1, p)
-                gather_rows(array, *band, self.means, block)
-            else:
-                block = gather_columns(array, *band, np.arange(p), self.means, np.ones(p))
-            add_gram(scatter, 1.0, block, not by_rows)
+        scatter = np.zeros((self.shape[1],) * 2)
+        for _, block in self.bands(selection, _GRAM_ROWS):
+            is_turned = not block.flags.c_contiguous
+            add_gram(scatter, 1.0, block.T if is_turned else block, is_turned)
         return scatter
+
+    def bands(
+        self, selection: slice | np.ndarray = slice(None), height: int = 0
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """The rows, centred and weighted but not scaled, by default as many as the cache holds.
+
+        Each block is overwritten by the next.
+        """
+        rows, roots, p = self.rows[selection], self.root_weights[selection], self.shape[1]
+        array, by_rows = self.design.array, self.design.by_rows
+        height = height or max(_CACHED // p, 4 if by_rows else 64)
+        buffer = np.empty((min(len(rows), height) * by_rows, p))
+        for start in range(0, len(rows), height):
+            band = slice(start, start + height)
+            if by_rows:
+                block = buffer[: len(rows) - start]
+                gather_rows(array, rows[band], roots[band], self.means, block)
+            else:
+                every = np.arange(p), self.means, np.ones(p)
+                block = gather_columns(array, rows[band], roots[band], *every).T
+            yield band, block
+
+    def narrowed(self, shape: tuple[int, int]) -> np.ndarray:
+        """All of the view in float32, with columns of length one, and padded with zeros."""
+        out, lengths = np.zeros(shape, np.float32), self.norms * self.scales
+        factors = np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0)
+        narrow_rows(self.design.array, self.rows, self.root_weights, self.means, factors, out)
+        return out

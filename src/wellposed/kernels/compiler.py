@@ -26,7 +26,7 @@ def _version(module: str) -> str:
     return hashlib.sha256("".join([source, *map(_version, imported)]).encode()).hexdigest()[:12]
 
 
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, and cache beside the package or else in the user's cache folder.
 
     Sums may be reordered, so that they vectorize. Where the order matters, use `difference`.
@@ -38,10 +38,16 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         error_model="numpy",
         no_cfunc_wrapper=True,
         fastmath={"reassoc", "contract", "nsz"},  # NaN and infinity keep their meaning
+        **options,
     )(function)
     with suppress(RuntimeError):  # no folder is writable: every process compiles for itself
         kernel.enable_caching()
     return kernel
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jit`, for a function of numbers whose call would keep a loop from being vectorized."""
+    return jit(function, forceinline=True)
 
 
 @intrinsic

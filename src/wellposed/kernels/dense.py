@@ -87,6 +87,25 @@ def gather_rows(
 
 
 @jit
+def narrow_rows(
+    X: np.ndarray,
+    rows: np.ndarray,
+    root_weights: np.ndarray,
+    means: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`gather_rows`, with each column times its factor."""
+    p = len(means)
+    width = p if X.strides[0] > X.strides[1] else 64  # columns whose cache lines all stay loaded
+    for start in range(0, p, width):
+        for i in range(len(rows)):
+            row, root = np.uint64(rows[i]), root_weights[i]
+            for j in range(np.uint64(start), np.uint64(min(start + width, p))):
+                out[i, j] = difference(X[row, j], means[j]) * factors[j] * root
+
+
+@jit
 def centred_products(
     X: np.ndarray,
     means: np.ndarray,

@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from wellposed.kernels.compiler import jit
+from wellposed.kernels.compiler import inlined, jit
+from wellposed.kernels.elementary import exp, log_of_sum
 
 SQUARED, LOGISTIC, MULTINOMIAL, HINGE, SQUARED_HINGE, HUBER, POISSON = range(7)
+_SPAN = 512  # samples that stay in the cache from one loop to the next
 
 
 class Targets(NamedTuple):
@@ -16,19 +19,28 @@ class Targets(NamedTuple):
     multipliers: np.ndarray  # about which a hinge is smoothed
 
 
-@jit
-def _single(
+class State(NamedTuple):
+    """The loss at some scores, as outputs by samples.
+
+    The multinomial's "curvatures" are its probabilities p; its Hessian is `diag(p) - p p'`.
+    """
+
+    scores: np.ndarray
+    residuals: np.ndarray  # minus the derivatives
+    curvatures: np.ndarray
+    values: np.ndarray  # above the loss's least value, one for each sample
+
+
+@register_jitable
+def new_state(scores: np.ndarray) -> State:
+    return State(scores, np.empty(scores.shape), np.empty(scores.shape), np.empty(scores.shape[1]))
+
+
+@inlined
+def _piecewise(
     kind: int, parameter: float, y: float, multiplier: float, score: float
 ) -> tuple[float, float, float]:
-    """The loss above its least value, minus its derivative, and its second derivative."""
-    if kind == LOGISTIC:
-        margin = y * score
-        odds = np.exp(-abs(margin))
-        wrong = (odds if margin > 0 else 1.0) / (1 + odds)
-        return np.log1p(odds) + max(-margin, 0.0), y * wrong, odds / (1 + odds) ** 2
-    if kind == POISSON:
-        mean = np.exp(min(score, 300.0))
-        return mean - y + (y * (np.log(y) - score) if y > 0 else 0.0), y - mean, mean
+    """The value, residual and curvature of a loss that is made of parabolas and lines."""
     if kind == SQUARED_HINGE:
         short = max(1 - y * score, 0.0)
         return short**2, 2 * y * short, 2.0 if short > 0 else 0.0
@@ -44,35 +56,67 @@ def _single(
 
 
 @jit
-def evaluate(
-    targets: Targets,
-    scores: np.ndarray,
-    values: np.ndarray,
-    residuals: np.ndarray,
-    curvatures: np.ndarray,
-) -> None:
-    """Fill the last three arrays from `scores`, which are outputs by samples.
+def _multinomial(y: np.ndarray, state: State, first: int, last: int) -> None:
+    values, count = state.values[first:last], last - first
+    tops, own, others = np.full(count, -np.inf), np.zeros(count), np.zeros(count)
+    for c in range(len(state.scores)):
+        scores = state.scores[c, first:last]
+        for i in range(count):
+            tops[i] = max(tops[i], scores[i])
+    for c in range(len(state.scores)):
+        scores, odds = state.scores[c, first:last], state.curvatures[c, first:last]
+        for i in range(count):
+            odds[i] = exp(scores[i] - tops[i])
+        for i in range(count):
+            own[i] += odds[i] if y[i] == c else 0.0
+            others[i] += 0.0 if y[i] == c else odds[i]
+    for i in range(count):
+        values[i] = tops[i] - state.scores[np.uint64(y[i]), np.uint64(first + i)]
+    inverses = tops
+    for i in range(count):
+        values[i] += log_of_sum(own[i], others[i])
+        inverses[i] = 1 / (own[i] + others[i])
+    for c in range(len(state.scores)):
+        shares, residuals = state.curvatures[c, first:last], state.residuals[c, first:last]
+        for i in range(count):
+            residuals[i] = (others[i] if y[i] == c else -shares[i]) * inverses[i]
+            shares[i] *= inverses[i]
 
-    The multinomial's "curvatures" are its probabilities p; its Hessian is `diag(p) - p p'`.
-    """
-    (outputs, n), (kind, parameter, y, multipliers) = scores.shape, targets
-    for i in range(n):
-        if kind != MULTINOMIAL:
-            values[i], residuals[0, i], curvatures[0, i] = _single(
-                kind, parameter, y[i], multipliers[i], scores[0, i]
+
+@jit
+def evaluate_span(targets: Targets, state: State, first: int, last: int) -> None:
+    """Bring these samples' part of the state up to date with its scores."""
+    kind, y, multipliers = targets.kind, targets.y[first:last], targets.multipliers[first:last]
+    scores, residuals = state.scores[0, first:last], state.residuals[0, first:last]
+    curvatures, values = state.curvatures[0, first:last], state.values[first:last]
+    if kind == MULTINOMIAL:
+        _multinomial(y, state, first, last)
+    elif kind == LOGISTIC:
+        for i in range(len(y)):
+            curvatures[i] = exp(-abs(scores[i]))
+        for i in range(len(y)):
+            margin, odds = y[i] * scores[i], curvatures[i]
+            likelier = 1 / (1 + odds)
+            values[i] = log_of_sum(1.0, odds) + max(-margin, 0.0)
+            residuals[i] = y[i] * (odds * likelier if margin > 0 else likelier)
+            curvatures[i] = odds * likelier**2
+    elif kind == POISSON:
+        for i in range(len(y)):
+            curvatures[i] = exp(min(scores[i], 300.0))
+        for i in range(len(y)):
+            surprise = y[i] * (log_of_sum(0.0, y[i] if y[i] > 0 else 1.0) - scores[i])
+            residuals[i] = y[i] - curvatures[i]
+            values[i] = (surprise if y[i] > 0 else 0.0) - residuals[i]
+    else:
+        for i in range(len(y)):
+            values[i], residuals[i], curvatures[i] = _piecewise(
+                kind, targets.parameter, y[i], multipliers[i], scores[i]
             )
-            continue
-        top, others, true = scores[0, i], 0.0, int(y[i])
-        for c in range(outputs):
-            top = max(top, scores[c, i])
-        for c in range(outputs):
-            curvatures[c, i] = np.exp(scores[c, i] - top)
-            others += curvatures[c, i] if c != true else 0.0
-        total = others + curvatures[true, i]
-        for c in range(outputs):
-            curvatures[c, i] /= total
-            residuals[c, i] = -curvatures[c, i]
-        residuals[true, i] = others / total
-        values[i] = (
-            np.log1p(others) if scores[true, i] == top else np.log(total) + top - scores[true, i]
-        )
+
+
+@jit
+def evaluate(targets: Targets, state: State) -> None:
+    """Bring the state up to date with its scores."""
+    n = len(state.values)
+    for first in range(0, n, _SPAN):
+        evaluate_span(targets, state, first, min(first + _SPAN, n))

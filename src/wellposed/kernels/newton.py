@@ -11,7 +11,16 @@ import numpy as np
 from wellposed.kernels.blocks import add_column, column_dot, product_effort
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.face import Face
-from wellposed.kernels.losses import HINGE, HUBER, SQUARED, SQUARED_HINGE, Targets, evaluate
+from wellposed.kernels.losses import (
+    HINGE,
+    HUBER,
+    SQUARED,
+    SQUARED_HINGE,
+    State,
+    Targets,
+    evaluate,
+    new_state,
+)
 from wellposed.kernels.newton_steps import Block, direct_step, iterative_step, local_hessian
 from wellposed.kernels.optimality import EPSILON, Terms, face, penalty_parts, violation
 
@@ -24,15 +33,6 @@ class Samples(NamedTuple):
     targets: Targets
     root_weights: np.ndarray
     offsets: np.ndarray  # outputs by samples
-
-
-class State(NamedTuple):
-    """The loss at some coefficients, as outputs by samples."""
-
-    scores: np.ndarray
-    residuals: np.ndarray
-    curvatures: np.ndarray
-    values: np.ndarray
 
 
 class Slopes(NamedTuple):
@@ -55,13 +55,6 @@ class Solved(NamedTuple):
 
 
 @jit
-def _new_state(outputs: int, n: int) -> State:
-    return State(
-        np.empty((outputs, n)), np.empty((outputs, n)), np.empty((outputs, n)), np.empty(n)
-    )
-
-
-@jit
 def _predict(block: Block, samples: Samples, coef: np.ndarray, scores: np.ndarray) -> None:
     outputs, n = scores.shape
     for c in range(outputs):
@@ -78,7 +71,7 @@ def _predict(block: Block, samples: Samples, coef: np.ndarray, scores: np.ndarra
 @jit
 def _loss(samples: Samples, state: State) -> float:
     """The mean loss at the state's scores. Brings the rest of the state up to date."""
-    evaluate(samples.targets, state.scores, state.values, state.residuals, state.curvatures)
+    evaluate(samples.targets, state)
     roots, total = samples.root_weights, 0.0
     for i in range(len(roots)):
         total += roots[i] ** 2 * state.values[i]
@@ -242,7 +235,7 @@ def solve_smooth(
     m, count, terms, (outputs, n) = len(start), len(l1s), block.terms, samples.offsets.shape
     coefs, correlations = np.empty((count, m)), np.empty((count, m))
     residuals, losses, noises = np.empty((count, outputs * n)), np.empty(count), np.empty(count)
-    state, trial = _new_state(outputs, n), _new_state(outputs, n)
+    state, trial = new_state(np.empty((outputs, n))), new_state(np.empty((outputs, n)))
     goal, covered = np.empty(m), np.zeros(m, np.bool_)
     slopes = Slopes(np.empty(m), np.empty(m), np.empty(m, np.bool_))
     hessian, members = np.empty((0, 0)), _flagged(covered)

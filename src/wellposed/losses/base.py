@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from wellposed import checks
-from wellposed.kernels.losses import Targets, evaluate
+from wellposed.kernels.losses import Targets, evaluate, new_state
 
 
 class Loss:
@@ -49,15 +49,8 @@ class Loss:
 
     def evaluate(self, y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each sample's loss, and the curvatures, for scores given as outputs by samples."""
-        values, curvatures = np.empty(len(y)), np.empty(scores.shape)
-        evaluate(
-            self.targets(y),
-            np.ascontiguousarray(scores),
-            values,
-            np.empty(scores.shape),
-            curvatures,
-        )
-        return values, curvatures
+        evaluate(self.targets(y), state := new_state(np.ascontiguousarray(scores)))
+        return state.values, state.curvatures
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())

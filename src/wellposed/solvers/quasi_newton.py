@@ -3,25 +3,23 @@
 The objective is `l2`-strongly convex, so at the best intercepts its gap is `|gradient|^2 / (2 l2)`.
 """
 
-from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from wellposed.designs.dense import DenseView
 from wellposed.designs.sparse import SparseView
+from wellposed.kernels.losses import evaluate, new_state
+from wellposed.kernels.ridge_steps import next_step
 from wellposed.losses import Hinge
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem
+from wellposed.solvers.ridge_passes import DensePasses, Passes, SparsePasses
 from wellposed.solvers.smooth import fit_null
-from wellposed.solvers.structured.patch import Smooth
 
 _LEAST_SIZE = 50_000  # entries times outputs, below which Newton's method costs next to nothing
 _MEMORY, _LEAST_BUDGET, _MOST_BUDGET = 8, 25, 500  # steps
-_WIDEST_GRAM = 200  # columns for one output, up to which a Gram matrix preconditions
+_RESTARTS = 3  # from exact correlations, when rounding has misled the steps
 
 
 def suits_quasi_newton(problem: Problem) -> bool:
@@ -33,131 +31,113 @@ def suits_quasi_newton(problem: Problem) -> bool:
 
 
 class QuasiNewton:
-    """Coefficients are outputs by columns, with the intercepts in a last column."""
+    """Coefficients are laid out as in `ridge_passes`."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, view, statement = problem, problem.view, problem.statement
+        self.problem, view, statement, null = problem, problem.view, problem.statement, problem.null
         (n, p), outputs = view.shape, problem.outputs
-        self.X: Any
-        self.gram, self.budget = None, _MOST_BUDGET
+        targets, self.budget = statement.loss.targets(statement.y[view.rows]), _MOST_BUDGET
+        self.passes: Passes
         if isinstance(view, DenseView):
-            self.X, self.offsets, m = view.toarray(), np.zeros(p), outputs * min(n, p)
-            self.gram = self.X.T @ self.X if p <= min(_WIDEST_GRAM * outputs**0.5, n) else None
-            self.budget = int(np.clip(m * outputs / 2, _LEAST_BUDGET, _MOST_BUDGET))
+            unit = float(np.linalg.norm(null.residual)) or 1.0
+            self.passes = DensePasses(view, targets, outputs, unit)
+            self.budget = int(np.clip(outputs**2 * min(n, p) / 2, _LEAST_BUDGET, _MOST_BUDGET))
         else:
             assert isinstance(view, SparseView)
-            self.X, self.offsets = view.stored, view.offsets
-        self.transpose, self.varies = self.X.T, np.append(view.norms > 0, view.centre)
-        offsets = (
-            np.zeros((outputs, n)) if statement.offset is None else statement.offset[:, view.rows]
-        )
-        self.smooth = Smooth(
-            statement.loss, statement.y[None, view.rows], view.root_weights, offsets
-        )
-        self.coef, self.l2 = np.zeros((outputs, p + 1)), 0.0
-        self.coef[:, p] = problem.null.intercepts
-        self.is_penalized = np.arange(p + 1) < p
-        self.scores = np.outer(problem.null.intercepts, view.root_weights)
-        self.loss, residual, self.curvatures = self.smooth.at(self.scores)
-        self.correlations = self._correlate(residual)
-        self.pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
-
-    def _scores(self, coef: np.ndarray) -> np.ndarray:
-        scores = coef[:, :-1] @ self.transpose
-        scores += np.outer(coef[:, -1] - coef[:, :-1] @ self.offsets, self.smooth.roots)
-        return scores
-
-    def _correlate(self, residual: np.ndarray) -> np.ndarray:
-        sums = residual @ self.smooth.roots
-        return (
-            np.column_stack([residual @ self.X - np.outer(sums, self.offsets), sums]) * self.varies
-        )
+            self.passes = SparsePasses(view, targets)
+        self.offsets = 0.0 if statement.offset is None else statement.offset[:, view.rows]
+        self.coef, self.l2 = np.zeros((outputs, len(self.passes.norms))), 0.0
+        self.coef[:, p], self.ridges = null.intercepts, 1.0 * (np.arange(self.coef.shape[1]) < p)
+        self.state, self.trial = (new_state(np.empty((outputs, n))) for _ in range(2))
+        self.state.scores[:] = null.intercepts[:, None] + self.offsets
+        evaluate(targets, self.state)
+        self.loss = null.loss
+        self.correlations = self.passes.correlate(null.residual.reshape(outputs, n))
+        (self.moves, self.changes), self.count = np.zeros((2, _MEMORY, self.coef.size)), 0
 
     def _objective(self, loss: float, coef: np.ndarray) -> float:
-        return loss + self.l2 * np.vdot(coef[:, :-1], coef[:, :-1]) / 2
+        return loss + self.l2 * np.vdot(coef, coef * self.ridges) / 2
 
-    def _preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
-        """The inverse Hessian, if all samples had the mean curvature."""
-        view, bend = self.problem.view, 1.0
-        if self.curvatures is not None:
-            bend = np.mean(self.curvatures @ view.weights) + 1e-12
-        if self.gram is None:
+    def _inverse_hessian(self) -> np.ndarray:
+        """If all samples had the mean curvature. With no Gram matrix, it is the diagonal."""
+        view, norms = self.problem.view, self.passes.norms
+        bend = np.mean(self.state.curvatures @ view.weights) + 1e-12
+        if self.passes.gram is None:
             # On a wide X, the full diagonal would break up the cluster of eigenvalues at l2.
-            share = 1.0 if view.shape[0] >= view.shape[1] else 0.01
-            inverses = 1 / np.append(bend * share * view.norms**2 + self.l2, bend)
-            return lambda pulls: pulls * inverses
-        hessian = linalg.block_diag(bend * self.gram, bend)
-        np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-10) + self.l2 * self.is_penalized)
-        factor = linalg.cho_factor(hessian, check_finite=False)
-        return lambda pulls: linalg.cho_solve(factor, pulls.T, check_finite=False).T * self.varies
+            shares = 1 - self.ridges * (0.99 if view.shape[0] < view.shape[1] else 0.0)
+            diagonal = bend * shares * norms**2 + self.l2 * self.ridges
+            return np.divide(1, diagonal, out=np.zeros(len(norms)), where=norms > 0)[None]
+        lengths = np.sqrt(bend * norms**2 + self.l2 * self.ridges) + (norms == 0)
+        shares = np.sqrt(bend) * norms / lengths
+        hessian = self.passes.gram * np.outer(shares, shares)
+        np.fill_diagonal(hessian, 1 + 1e-5)  # a margin for the rounding of float32
+        factors = (norms > 0) / lengths
+        return np.linalg.inv(hessian) * np.outer(factors, factors)
 
     def solve(self, l2: float) -> Point:
         """From the last solution. The gap is above the tolerance if progress was too slow."""
-        problem, rise, self.l2 = self.problem, (l2 - self.l2) * self.is_penalized, l2
-        for moved, changed in self.pairs:
-            changed += rise * moved
-        precondition, goal = self._preconditioner(), l2 * problem.tol / 2 * problem.null.loss
-        pulls, least = self.correlations - l2 * self.is_penalized * self.coef, list[float]()
-        for steps in range(min(self.budget, problem.max_iter)):
-            least.append(min([float(np.vdot(pulls, pulls)), *least[-1:]]))
-            if not least[-1] > goal:
+        self.changes += np.tile((l2 - self.l2) * self.ridges, len(self.coef)) * self.moves
+        self.l2 = l2
+        for _ in range(min(_RESTARTS, self.problem.max_iter)):
+            has_arrived = self._descend()
+            if (point := self._certified()).gap <= self.problem.tol or not has_arrived:
                 break
+        return point
+
+    def _descend(self) -> bool:
+        """Whether it got as far as the tolerance asks."""
+        problem, ridges = self.problem, self.l2 * self.ridges
+        inverse, goal = self._inverse_hessian(), self.l2 * problem.tol * problem.null.loss
+        pulls, least = (self.correlations - ridges * self.coef).ravel(), list[float]()
+        problem.rounds += 1
+        for steps in range(min(self.budget, problem.max_iter)):
+            least.append(min([float(pulls @ pulls), *least[-1:]]))
+            if not least[-1] > goal:
+                return True
             # Give up once the rate of the later half of the steps falls far short.
             if steps >= _LEAST_BUDGET:
                 rate = (least[-1] / least[steps // 2]) ** (2 / steps)
                 if least[-1] * rate ** (self.budget - steps) > goal:
                     break
-            if (step := self._advance(_two_loops(pulls, self.pairs, precondition), pulls)) is None:
+            step = next_step(pulls, self.moves, self.changes, self.count, inverse)
+            if not (share := self._advance(step.reshape(self.coef.shape), pulls @ step)):
                 break
-            before, pulls = pulls, self.correlations - l2 * self.is_penalized * self.coef
-            self.pairs.append((step, before - pulls))
-        problem.rounds += 1
-        return self._certified()
+            before, pulls = pulls, (self.correlations - ridges * self.coef).ravel()
+            if step @ (change := before - pulls) > 0:
+                row, self.count = self.count % _MEMORY, self.count + 1
+                self.moves[row], self.changes[row] = share * step, change
+        return False
 
-    def _advance(self, step: np.ndarray, pulls: np.ndarray) -> np.ndarray | None:
-        """Take as much of the step as lowers the objective, and return that."""
-        change, promised = self._scores(step), np.vdot(pulls, step)
-        objective = self._objective(self.loss, self.coef)
+    def _advance(self, step: np.ndarray, promised: float) -> float:
+        """Take as much of the step as lowers the objective, and return that share."""
+        objective, share = self._objective(self.loss, self.coef), 1.0
         for _ in range(30):
-            loss, residual, curvatures = self.smooth.at(scores := self.scores + change)
-            rise = self._objective(loss, self.coef + step) - objective
-            if rise <= 1e-14 * objective - 1e-4 * promised:
-                self.coef, self.scores, self.loss = self.coef + step, scores, loss
-                self.correlations, self.curvatures = self._correlate(residual), curvatures
-                return step
-            share = np.fmax(min(promised / 2 / (rise + promised), 0.5), 0.05)  # a parabola's
-            step, change, promised = share * step, share * change, share * promised
-        return None
+            with np.errstate(over="ignore", invalid="ignore"):  # a step may go much too far
+                change = self.passes.attempt(share * step, self.state, self.trial)
+                loss, coef = self.trial.values @ self.problem.view.weights, self.coef + share * step
+            rise, gain = self._objective(loss, coef) - objective, share * promised
+            if rise <= 1e-14 * objective - 1e-4 * gain:
+                self.coef, self.loss, self.state, self.trial = coef, loss, self.trial, self.state
+                self.correlations += change
+                return share
+            share *= np.fmax(min(gain / 2 / (rise + gain), 0.5), 0.05)  # a parabola's
+        return 0.0
 
     def _certified(self) -> Point:
-        """Start from fresh scores, and settle the intercepts as the gap requires."""
-        problem, view = self.problem, self.problem.view
-        coef, scores = self.coef[:, :-1], self._scores(self.coef * self.is_penalized)
-        offset = np.zeros((problem.outputs, view.design.shape[0]))
-        offset[:, view.rows] = scores / view.root_weights + self.smooth.offsets
-        best = fit_null(Problem(view, replace(problem.statement, offset=offset)), self.coef[:, -1])
-        self.coef[:, -1], self.loss = best.intercepts, best.loss
-        self.scores = scores + np.outer(best.intercepts, view.root_weights)
-        self.correlations = self._correlate(best.residual.reshape(problem.outputs, -1))
+        """Start from exact scores, and settle the intercepts as the gap requires."""
+        problem, view, p = self.problem, self.problem.view, self.problem.view.shape[1]
+        coef = self.coef[:, :p]
+        offset = scores = self.passes.scores(coef) + self.offsets
+        if view.shape != view.design.shape:
+            offset = np.zeros((problem.outputs, view.design.shape[0]))
+            offset[:, view.rows] = scores
+        best = fit_null(Problem(view, replace(problem.statement, offset=offset)), self.coef[:, p])
+        self.coef[:, p], self.loss = best.intercepts, best.loss
+        residuals = best.residual.reshape(scores.shape)
+        np.add(scores, best.intercepts[:, None], out=self.state.scores)
+        np.divide(residuals, view.root_weights, out=self.state.residuals)
+        self.correlations = self.passes.correlate(residuals)
         objective = self._objective(best.loss, self.coef)
-        excess = np.sum((self.correlations[:, :-1] - self.l2 * coef) ** 2) / (2 * self.l2)
+        excess = np.sum((self.correlations[:, :p] - self.l2 * coef) ** 2) / (2 * self.l2)
         gap = excess / max(problem.null.loss, objective, 1e-300)
         return Point(np.flatnonzero(coef), coef[coef != 0], best.intercepts, objective, gap)
-
-
-def _two_loops(
-    pulls: np.ndarray, pairs: Any, precondition: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """The step that recent steps, with their changes of gradient, point to."""
-    step, shares = pulls.copy(), []
-    pairs = [(*pair, bend) for pair in pairs if (bend := np.vdot(*pair)) > 0]
-    for moved, changed, bend in reversed(pairs):
-        shares.append(np.vdot(moved, step) / bend)
-        step -= shares[-1] * changed
-    step = precondition(step)
-    if pairs:
-        _, changed, bend = pairs[-1]
-        step *= bend / np.vdot(changed, precondition(changed))
-    for moved, changed, bend in pairs:
-        step += (shares.pop() - np.vdot(changed, step) / bend) * moved
-    return step

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from wellposed.kernels.blas import combine_rows, inner_products
 from wellposed.kernels.groups import add_rows
-from wellposed.kernels.losses import evaluate
+from wellposed.kernels.losses import evaluate, new_state
 from wellposed.kernels.optimality import EPSILON
 from wellposed.losses import Loss, Multinomial, Squared
 
@@ -43,11 +43,9 @@ class Smooth:
             residual = self.target - scores
             return np.vdot(residual, residual) / 2, residual, None
         plain = (scores / self.roots + self.offsets).reshape(-1, len(self._weights))
-        values, residual = np.empty(len(self._weights)), np.empty(plain.shape)
-        curvatures = np.empty(plain.shape)
-        evaluate(self._targets, plain, values, residual, curvatures)
-        residual = residual.reshape(scores.shape) * self.roots
-        return values @ self._weights, residual, curvatures.reshape(scores.shape)
+        evaluate(self._targets, found := new_state(plain))
+        residual = found.residuals.reshape(scores.shape) * self.roots
+        return found.values @ self._weights, residual, found.curvatures.reshape(scores.shape)
 
     def residual(self, scores: np.ndarray) -> np.ndarray:
         return self.target - scores if self.is_squared else self.at(scores)[1]
