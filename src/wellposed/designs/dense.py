@@ -13,6 +13,7 @@ from wellposed.kernels import sketch
 from wellposed.kernels.blas import add_gram, combine_rows
 from wellposed.kernels.dense import (
     centred_products,
+    centred_scores,
     column_moments,
     gather_columns,
     gather_rows,
@@ -140,6 +141,20 @@ class DenseView(View):
         )
         return out / self.scales
 
+    def correlate_rows(self, residuals: np.ndarray) -> np.ndarray:
+        """`residuals @ view`, in one pass."""
+        if len(residuals) == 1:
+            return self.correlate(residuals[0])[None]
+        return sum(residuals[:, band] @ block for band, block in self._bands()) / self.scales
+
+    def multiply(self, coefs: np.ndarray) -> np.ndarray:
+        """`coefs @ view.T`, in one pass."""
+        design, coefs = self.design, coefs / self.scales
+        if len(coefs) > 1:
+            return np.hstack([coefs @ block.T for _, block in self._bands()])
+        scores = centred_scores(design.array, self.means, coefs[0], self.rows, design.by_rows)
+        return (scores * self.root_weights)[None]
+
     def cosines(self, residuals: np.ndarray) -> Cosines:
         panels = self.design.sketch(self.centre)[0]
         packed, lengths = sketch.pack_residuals(
@@ -174,12 +189,12 @@ class DenseView(View):
 
     def _scatter_of(self, selection: slice | np.ndarray) -> np.ndarray:
         scatter = np.zeros((self.shape[1],) * 2)
-        for _, block in self.bands(selection, _GRAM_ROWS):
+        for _, block in self._bands(selection, _GRAM_ROWS):
             is_turned = not block.flags.c_contiguous
             add_gram(scatter, 1.0, block.T if is_turned else block, is_turned)
         return scatter
 
-    def bands(
+    def _bands(
         self, selection: slice | np.ndarray = slice(None), height: int = 0
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """The rows, centred and weighted but not scaled, by default as many as the cache holds.
@@ -200,9 +215,9 @@ class DenseView(View):
                 block = gather_columns(array, rows[band], roots[band], *every).T
             yield band, block
 
-    def narrowed(self, shape: tuple[int, int]) -> np.ndarray:
-        """All of the view in float32, with columns of length one, and padded with zeros."""
-        out, lengths = np.zeros(shape, np.float32), self.norms * self.scales
-        factors = np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0)
+    def narrowed(self, shape: tuple[int, int], units: np.ndarray) -> np.ndarray:
+        """All of the view in float32, with its columns in these units, and padded with zeros."""
+        out, factors = np.zeros(shape, np.float32), np.zeros(len(units))
+        np.divide(1, units * self.scales, out=factors, where=self.norms > 0)
         narrow_rows(self.design.array, self.rows, self.root_weights, self.means, factors, out)
         return out

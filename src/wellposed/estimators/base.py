@@ -69,12 +69,16 @@ class Estimator(BaseEstimator):
             scores = X.combine(used, coef[:, used], np.zeros(len(used))).T + self.intercept_
             checks.check_finite(scores, "the scores of X")
             return scores
+        if sparse.issparse(X):
+            scores = X @ coef.T + self.intercept_
+            if not np.isfinite(scores).all():  # every stored entry reaches a score
+                checks.check_finite(X, "X")
+            return scores
         checks.check_finite(X, "X")
-        if not sparse.issparse(X):
-            used = np.flatnonzero(coef.any(axis=0))
-            # A product would copy all of a narrower type.
-            if len(used) < X.shape[1] / (20 if X.dtype == float else 1):
-                X, coef = X[:, used], coef[:, used]
+        used = np.flatnonzero(coef.any(axis=0))
+        # A product would copy all of a narrower type.
+        if len(used) < X.shape[1] / (20 if X.dtype == float else 1):
+            X, coef = X[:, used], coef[:, used]
         return X @ coef.T + self.intercept_
 
     def _read_training(self, X: Any) -> Any:
@@ -153,6 +157,9 @@ def as_matrix(X: Any, least_features: int = 1) -> Any:
     """A float array or sparse matrix. Designs check the values, in a pass that they need anyway."""
     X = X.values if isinstance(X, NamedMatrix) else X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _DTYPES:
+        return X
+    is_compressed = sparse.issparse(X) and X.format in ("csr", "csc") and X.ndim == 2
+    if is_compressed and X.dtype == float and all(X.shape):
         return X
     if (blocked := as_blocked(X)) is not None:
         return blocked

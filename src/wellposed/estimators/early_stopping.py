@@ -154,7 +154,8 @@ class EarlyStopping(Numbers, Estimator):
         settings = self.kernel, self.gamma, self.degree, self.coef0
         self.kernel_ = kernel_function(X, training, *settings, bool(self.standardize), centre)
         self.gamma_ = self.kernel_.gamma
-        self.centres_, between = self.kernel_.centres(X, rows), self.kernel_.between_rows(X)
+        between = self.kernel_.between_rows(X)
+        self.centres_ = between.centres(rows)
         inside = between(rows, rows)
         outside = between(test, rows) if len(test) else np.empty((0, len(rows)))
         roots = np.sqrt(training[rows] / training.sum())

@@ -100,7 +100,7 @@ class GraphModel(Tuned):
             count = checks.as_count(self.n_neighbors, "n_neighbors", 1)
             # Equal rows are one node, or else they would be each other's only neighbours.
             self.metric_ = kernel_function(X, weights, "rbf", 1, 1, 0, bool(self.standardize), True)
-            points = self.metric_.prepare(X[kept])
+            points = self.metric_.prepare(X if weights.all() else X[kept])
             firsts, nodes[kept] = distinct_rows(points)
             similarity, radii = neighbour_graph(points := points[firsts], count)
             if self.kernel is None:
@@ -139,7 +139,7 @@ class GraphModel(Tuned):
             between = kernel.between_rows(X[firsts])
             for each in candidates(self.smoothness, "smoothness"):
                 smoothness = checks.as_number(each, "smoothness")
-                settings.append((kernel, smoothness))
+                settings.append((between, smoothness))
                 families.append(
                     Manifold(task, smoothness * similarity, labelled, between, count, seed)
                 )
@@ -147,8 +147,9 @@ class GraphModel(Tuned):
         best, alphas, index = self._tune(list(families), rule)
         fits = families[best].fit(alphas[index : index + 1])
         centres, (self.dual_coef_,) = families[best].expansion(fits)
-        self.kernel_, self.smoothness_ = settings[best]
-        self.gamma_, self.centres_ = self.kernel_.gamma, self.kernel_.centres(X, firsts[centres])
+        between, self.smoothness_ = settings[best]
+        self.kernel_, self.centres_ = between.kernel, between.centres(centres)
+        self.gamma_ = self.kernel_.gamma
         self.intercept_, self.gap_ = fits.effects[0].sum(axis=1), certified(fits)
         self.is_exact_ = len(centres) == len(firsts)
 

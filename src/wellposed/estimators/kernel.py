@@ -57,16 +57,14 @@ class KernelModel(Tuned):
             for gamma in candidates(self.gamma, "gamma")
         ]
         is_named = not callable(self.kernel) and self.kernel != "precomputed"
-        families = [
-            Kernelized(task, intercept, kernel.between_rows(X), count, seed, is_named)
-            for kernel in kernels
-        ]
+        betweens = [kernel.between_rows(X) for kernel in kernels]
+        families = [Kernelized(task, intercept, each, count, seed, is_named) for each in betweens]
         best, alphas, index = self._tune(list(families), closed_form_rule(self.alpha, groups))
         fits = families[best].fit(alphas[index : index + 1])
         rows, (self.dual_coef_,) = families[best].expansion(fits)
         self.kernel_ = kernels[best]
         self.gamma_ = kernels[best].gamma
-        self.centres_ = kernels[best].centres(X, rows)
+        self.centres_ = betweens[best].centres(rows)
         self.intercept_, self.gap_ = self._shaped(fits.effects[0].sum(axis=1)), certified(fits)
         self.is_exact_ = len(rows) == len(task.rows)
         return self

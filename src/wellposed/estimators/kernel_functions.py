@@ -65,26 +65,9 @@ class KernelFunction:
             return devices.fetch(device.xp.exp(device.put(left) @ device.put(right)))
         return np.exp(exponents := left @ right, out=exponents)
 
-    def between_rows(self, X: Any) -> Any:
-        """A function of two lists of rows of the training matrix."""
-        if self.name == "precomputed":
-            return lambda rows, columns: X[np.ix_(rows, columns)].astype(float, copy=False)
-        prepared = self.prepare(X)
-        everything = np.arange(X.shape[0])
-
-        def between(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            centres = prepared if np.array_equal(columns, everything) else prepared[columns]
-            # The product of a matrix with itself costs half.
-            return self(centres if np.array_equal(rows, columns) else prepared[rows], centres)
-
-        return between
-
-    def centres(self, X: Any, rows: np.ndarray) -> Any:
-        """What `expand` needs to know of these training rows."""
-        if self.name == "precomputed":
-            return rows
-        is_copied = self.origin is not None and np.array_equal(rows, np.arange(X.shape[0]))
-        return self.prepare(X if is_copied else X[rows])
+    def between_rows(self, X: Any) -> "Between":
+        """The kernel as a function of two lists of rows of the training matrix."""
+        return Between(self, X, X if self.name == "precomputed" else self.prepare(X))
 
     def expand(self, X: Any, centres: Any, coef: np.ndarray) -> np.ndarray:
         """`kernel(X, centres) @ coef.T`, without the whole matrix."""
@@ -95,6 +78,30 @@ class KernelFunction:
         return np.vstack(
             [self(prepared[band], centres) @ coef.T for band in bands(X.shape[0], coef.shape[1])]
         )
+
+
+@dataclass(frozen=True)
+class Between:
+    kernel: KernelFunction
+    X: Any
+    prepared: Any
+
+    def __call__(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if self.kernel.name == "precomputed":
+            return self.X[np.ix_(rows, columns)].astype(float, copy=False)
+        centres = self._rows(columns)
+        # The product of a matrix with itself costs half.
+        return self.kernel(centres if np.array_equal(rows, columns) else self._rows(rows), centres)
+
+    def _rows(self, rows: np.ndarray) -> Any:
+        is_all = np.array_equal(rows, np.arange(self.X.shape[0]))
+        return self.prepared if is_all else self.prepared[rows]
+
+    def centres(self, rows: np.ndarray) -> Any:
+        """What `expand` needs to know of these rows. It shares no memory with X."""
+        if self.kernel.name == "precomputed":
+            return rows
+        return self.X[rows] if self.prepared is self.X else self._rows(rows)
 
 
 def kernel_function(

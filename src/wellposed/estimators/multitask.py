@@ -93,8 +93,9 @@ class MultiTask(LinearModel):
         self.is_exact_ = count >= len(rows)
         if not self.is_exact_:
             rows = np.sort(random_generator(self.random_state).choice(rows, count, replace=False))
-        between = self.kernel_.between_rows(X)(np.arange(X.shape[0]), rows)
-        self.centres_, whitening = self.kernel_.centres(X, rows), whiten(between[rows])
+        kernel = self.kernel_.between_rows(X)
+        between = kernel(np.arange(X.shape[0]), rows)
+        self.centres_, whitening = kernel.centres(rows), whiten(between[rows])
         return between @ whitening, whitening
 
     def _scores(self, X: Any, tasks: Any = None) -> np.ndarray:

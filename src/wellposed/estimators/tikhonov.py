@@ -6,12 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from wellposed import checks
-from wellposed.designs import as_design
+from wellposed.designs import View, as_design
 from wellposed.estimators.targets import Numbers
 from wellposed.estimators.tuned import Tuned
 from wellposed.losses import Squared
 from wellposed.penalties import L2
 from wellposed.solvers.problem import TOL, Statement, warn_of_gaps
+from wellposed.solvers.refinement import refined_ridge
+from wellposed.tuning.family import Task
 from wellposed.tuning.penalized import Penalized
 from wellposed.tuning.quadratic import Linear, QuadraticFits
 
@@ -77,6 +79,8 @@ class Tikhonov(Numbers, Tuned):
             coef = np.atleast_2d(fit.coef.T) + (0 if prior is None else prior)
             intercept = np.atleast_1d(fit.intercept)
             self.gap_ = fit.gap
+        elif matrix is None and prior is None and (quick := self._refined(task, view)):
+            coef, intercept, self.gap_ = quick
         else:
             family = Linear(
                 task, sparse.csr_array(X) if sparse.issparse(X) else X, view, matrix, prior
@@ -87,6 +91,17 @@ class Tikhonov(Numbers, Tuned):
             self.gap_ = certified(fits)
         self.coef_, self.intercept_ = self._shaped(coef), self._shaped(intercept)
         return self
+
+    def _refined(self, task: Task, view: View) -> tuple[np.ndarray, np.ndarray, float] | None:
+        """Coefficients, intercepts and gap at a given alpha, if `refined_ridge` takes the job."""
+        if isinstance(self.alpha, str):
+            return None
+        (alpha,) = self._tune([], self.alpha)[1]
+        targets, means = map(np.array, zip(*map(view.transform_target, task.targets)))
+        if not (found := refined_ridge(view, targets, alpha)):
+            return None
+        coef = found[0] / view.scales
+        return coef, means - coef @ view.means, found[1]
 
     def _matrix(self, n_features: int) -> np.ndarray | None:
         if self.matrix is None:

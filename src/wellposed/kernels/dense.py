@@ -117,13 +117,49 @@ def centred_products(
 ) -> None:
     """Add `(X - means).T @ u` to `out`, in these columns."""
     if by_rows:
+        rows, count = np.empty(len(X), np.uint64), 0
         for i in range(len(X)):
-            if u[i] != 0:
-                for j in range(np.uint64(first), np.uint64(last)):
-                    out[j] += difference(X[i, j], means[j]) * u[i]
+            rows[count] = i
+            count += u[i] != 0
+        for i in range(0, count, 4):  # four rows for each load and store of the sums
+            a, b = rows[i], rows[min(i + 1, count - 1)]
+            c, d = rows[min(i + 2, count - 1)], rows[min(i + 3, count - 1)]
+            ua, ub, uc, ud = u[a], u[b] * (b > a), u[c] * (c > b), u[d] * (d > c)
+            for j in range(np.uint64(first), np.uint64(last)):
+                out[j] += (
+                    difference(X[a, j], means[j]) * ua
+                    + difference(X[b, j], means[j]) * ub
+                    + difference(X[c, j], means[j]) * uc
+                    + difference(X[d, j], means[j]) * ud
+                )
     else:
         for j in range(np.uint64(first), np.uint64(last)):
             total = 0.0
             for i in range(len(X)):
                 total += difference(X[i, j], means[j]) * u[i]
             out[j] += total
+
+
+@jit
+def centred_scores(
+    X: np.ndarray, means: np.ndarray, coef: np.ndarray, rows: np.ndarray, by_rows: bool
+) -> np.ndarray:
+    """`(X[rows] - means) @ coef`."""
+    (n, p), count = X.shape, len(rows)
+    out, whole = np.empty(count), np.zeros(0 if by_rows else n)
+    if by_rows:
+        for i in range(0, count, 2):
+            other, first, second = min(i + 1, count - 1), 0.0, 0.0
+            a, b = np.uint64(rows[i]), np.uint64(rows[other])
+            for j in range(p):
+                first += difference(X[a, j], means[j]) * coef[j]
+                second += difference(X[b, j], means[j]) * coef[j]
+            out[i], out[other] = first, second
+        return out
+    for j in range(p):
+        mean, factor = means[j], coef[j]
+        for i in range(n):
+            whole[i] += difference(X[i, j], mean) * factor
+    for i in range(count):
+        out[i] = whole[rows[i]]
+    return out

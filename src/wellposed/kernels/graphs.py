@@ -6,6 +6,7 @@ indices. The sweeps need its rows sorted. x and b have a row for each node.
 
 import numpy as np
 
+from wellposed.kernels.blas import add_multiple
 from wellposed.kernels.compiler import difference, jit
 
 Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -205,3 +206,24 @@ def add_scaled(a: np.ndarray, factors: np.ndarray, b: np.ndarray) -> None:
     for i in range(len(a)):
         for c in range(a.shape[1]):
             a[i, c] += factors[c] * b[i, c]
+
+
+@jit
+def eliminate(weights: np.ndarray, ground: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Solve on a dense graph, node by node, with no subtraction. All three are overwritten."""
+    (n, width), totals = b.shape, np.empty(len(b))
+    for k in range(n - 1, -1, -1):
+        totals[k] = ground[k]
+        for j in range(k):
+            totals[k] += weights[k, j]
+        for i in range(k):
+            share = weights[k, i] / totals[k]
+            ground[i] += share * ground[k]
+            add_multiple(weights[i], share, weights[k], np.int64(i))
+            add_multiple(b[i], share, b[k], width)
+    for k in range(n):
+        for t in range(width):
+            b[k, t] /= totals[k]
+        for j in range(k):
+            add_multiple(b[k], weights[k, j] / totals[k], b[j], width)
+    return b

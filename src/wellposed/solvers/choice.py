@@ -11,10 +11,11 @@ from wellposed.designs.dictionary_view import DictionaryView
 from wellposed.designs.sparse import SparseView
 from wellposed.losses import Hinge, Quantile, SquaredHinge
 from wellposed.solvers.path import PathSolver
-from wellposed.solvers.points import Point
+from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem, Statement, warn_of_gaps, warn_of_points
 from wellposed.solvers.quantile import QuantileSolver
 from wellposed.solvers.quasi_newton import QuasiNewton, suits_quasi_newton
+from wellposed.solvers.refinement import refined_ridge
 from wellposed.solvers.row_space import solve_in_row_space, solve_wide_dictionary
 from wellposed.solvers.spectral import Primal, Wide
 from wellposed.solvers.support_vectors import solve_support_vectors
@@ -29,6 +30,7 @@ def solve_points(
 
     - The quantile loss is a linear program (`quantile`), or with an L2 term a pair of hinges.
     - Dense least squares with no penalty is left to a decomposition (`spectral`).
+    - One ridge fit of squares on a large dense X is factored in float32 (`refinement`).
     - Plain ridge with a smooth loss takes L-BFGS while that is cheap (`quasi_newton`).
     - Plain ridge with a hinge loss on a wide sparse X is solved in its dual (`support_vectors`).
     - Plain ridge on a wide dense X or dictionary is first reduced to n columns (`row_space`).
@@ -50,6 +52,13 @@ def solve_points(
 
 def _solve_ridge(problem: Problem, l2s: np.ndarray, start: Point | None) -> list[Point]:
     view, (n, p), points = problem.view, problem.view.shape, list[Point]()
+    if problem.is_least_squares and len(l2s) == 1 and isinstance(view, DenseView):
+        target, (l2,) = problem.null.residual, l2s
+        if found := refined_ridge(view, target[None], l2):
+            (coef,), gap = found
+            problem.rounds += 1
+            objective = (np.sum((target - view.multiply(found[0])) ** 2) + l2 * coef @ coef) / 2
+            return [point_of(coef, problem.null.intercepts[0], objective, gap)]
     is_wide = isinstance(view, DenseView) and p > n
     if suits_quasi_newton(problem) and not (is_wide and n <= _FEW_SAMPLES * len(l2s) ** 0.5):
         solver = QuasiNewton(problem)

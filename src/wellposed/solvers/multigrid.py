@@ -9,6 +9,7 @@ from scipy import sparse
 from wellposed.kernels import graphs
 
 COARSEST = 150  # nodes
+_ONE_BY_ONE = 64  # nodes, up to which matrix products do not pay
 _LEAST_OPENING = 0.15  # of a group's weight
 _DAMPING = 1e-13  # keeps the preconditioner from blowing up rounding errors
 
@@ -29,8 +30,8 @@ def eliminate(weights: np.ndarray, ground: np.ndarray, b: np.ndarray) -> np.ndar
     form, nothing is ever subtracted, so weights may differ by any factor and no digit is lost.
     """
     n, half = len(b), len(b) // 2
-    if n <= 1:
-        return b / ground[:, None]
+    if n <= _ONE_BY_ONE:
+        return graphs.eliminate(weights.copy(), ground.copy(), b.copy())
     across, rest = weights[:half, half:], n - half
     first = eliminate(
         weights[:half, :half],

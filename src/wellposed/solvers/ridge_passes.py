@@ -52,18 +52,16 @@ class DensePasses(Passes):
     def __init__(self, view: DenseView, targets: Targets, outputs: int, unit: float) -> None:
         n, p = view.shape
         super().__init__(view, targets, p + 1 + -(p + 1) % LANES)
-        self.X, self.unit = view.narrowed((n + -n % 4, len(self.norms))), unit
+        self.X, self.unit = view.narrowed((n + -n % 4, len(self.norms)), view.norms), unit
         self.X[:n, p] = self.roots * view.centre
         if p <= min(_WIDEST_GRAM * outputs**0.5, n):
             self.gram = (self.X.T @ self.X).astype(float)
 
     def scores(self, coef: np.ndarray) -> np.ndarray:
-        coef = coef / self.view.scales
-        return np.hstack([coef @ block.T for _, block in self.view.bands()]) / self.roots
+        return self.view.multiply(coef) / self.roots
 
     def _products(self, residuals: np.ndarray) -> np.ndarray:
-        parts = (residuals[:, band] @ block for band, block in self.view.bands())
-        return sum(parts) / self.view.scales
+        return self.view.correlate_rows(residuals)
 
     def attempt(self, step: np.ndarray, state: State, trial: State) -> np.ndarray:
         step = step * self.norms
