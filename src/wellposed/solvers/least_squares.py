@@ -15,7 +15,7 @@ from wellposed.solvers.problem import Problem, square_losses
 from wellposed.solvers.working_set import Attempt, WorkingSet
 
 _LARGEST_RETRY = 4000  # columns; a retry on more than this forms no Gram matrix
-_LARGEST_SPARSE_GRAM = 1500  # columns; descent is faster on more
+_LARGEST_SPARSE_GRAM = 2500  # columns; descent is faster on more
 
 
 def is_crowded(coef: np.ndarray, length: int, l2s: np.ndarray) -> bool:

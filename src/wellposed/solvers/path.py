@@ -93,6 +93,7 @@ class PathSolver:
         # Each round also costs some work on every column, so a wide X with few rows stays bold.
         m, p, n = len(self.working.variables), len(self.working.inside), self.problem.view.shape[0]
         is_dear = m > p / 20 or (m * m * n > 3000 * p and isinstance(self.working, DenseSet))
+        is_dear |= isinstance(self.working, SparseSet) and m > 2 * _THRIFTY_FROM
         return _THRIFTY if m > _THRIFTY_FROM and is_dear else _BOLD
 
     def _begin(self, start: Point, is_ridge: bool) -> None:
