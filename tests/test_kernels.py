@@ -6,6 +6,40 @@ import pytest
 
 from wellposed.designs import as_design
 from wellposed.kernels.cholesky import delete_row, solve_factored
+from wellposed.kernels.elementary import exp, log_of_sum
+from wellposed.kernels.neighbours import nearest
+from wellposed.kernels.skinny import add_rows, row_products
+
+
+def test_exponential_and_logarithm(rng):
+    x = rng.uniform(-700, 700, 400) * 10.0 ** rng.integers(-3, 1, 400)
+    errors = np.array([exp(each) for each in x]) / np.exp(x) - 1
+    assert (np.abs(errors) <= 4e-16 * np.maximum(np.abs(x), 1)).all()
+    for first, exact in (1.0, np.log1p), (0.0, np.log):
+        found = [log_of_sum(first, each) for each in np.exp(x)]
+        np.testing.assert_allclose(found, exact(np.exp(x)), rtol=1e-15)
+    assert exp(0.0) == 1 and exp(-np.inf) == 0 == log_of_sum(1.0, 0.0)
+    assert np.isnan([exp(np.nan), log_of_sum(1.0, np.nan)]).all()
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_skinny_products(rng, count):
+    shapes = (12, 24), (count, 24), (count, 16)
+    X, vectors, factors = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    sums, products = vectors.copy(), factors.copy()
+    add_rows(X, factors, sums)
+    row_products(X, vectors, products)
+    np.testing.assert_allclose(sums, vectors + factors[:, :12] @ X, atol=1e-5)
+    np.testing.assert_allclose(products, np.hstack([vectors @ X.T, factors[:, 12:]]), atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 4, 29])
+def test_nearest_neighbours(rng, count):
+    points = rng.normal(size=(30, 20))
+    exact = np.linalg.norm(points[:, None] - points, axis=2)
+    distances, neighbours = nearest(points @ points.T, count)
+    np.testing.assert_array_equal(neighbours, exact.argsort()[:, 1 : count + 1])
+    np.testing.assert_allclose(distances, np.sort(exact)[:, 1 : count + 1])
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 8, 23])

@@ -10,8 +10,35 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 import wellposed as wp
+from wellposed.designs import as_design
+from wellposed.solvers.refinement import refined_ridge
 
 SHAPES = [(40, 7), (15, 60), (20, 19), (20, 20)]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_large_ridge_fits_keep_every_digit(seed):
+    rng = np.random.default_rng(seed)
+    (n, p), outputs = [(1700, 70), (90, 1600)][seed % 2], [1, 3][seed // 2 % 2]
+    X = rng.normal(size=(n, p)) + rng.choice([0, 30]) * rng.normal(size=(n, 1))
+    X = X * rng.lognormal(size=p) * (np.arange(p) != 3) + rng.choice([0, 100])
+    X = X.astype(rng.choice([np.float32, float]), "CF"[seed % 3 == 0])
+    Y, weights = rng.normal(size=(n, outputs)), rng.integers(0, 9, n) / 1
+    options = {"fit_intercept": seed % 5 > 0, "standardize": seed % 7 < 3}
+    view = as_design(X).view(weights, *options.values())
+    alpha = view.norms.max() ** 2 * 10.0 ** rng.uniform(-6, 0)
+    left, values, right = np.linalg.svd(view.gather(np.arange(p)).T, full_matrices=False)
+    targets = np.array([view.transform_target(y)[0] for y in Y.T])
+    exact = targets @ left * (values / (values**2 + alpha)) @ right
+    if alpha > 1e-4 * values[0] ** 2:
+        assert refined_ridge(view, targets, alpha) is not None
+    for model in wp.Tikhonov(alpha), wp.Regressor(wp.penalties.L2(), alpha=alpha):
+        found = model.set_params(**options).fit(X, Y, weights).coef_ * view.scales
+        assert np.abs(found - exact).max() < 1e-7 * np.abs(exact).max() and model.gap_ < 1e-9
+        residuals = weights @ (Y - model.predict(X.astype(float))) / weights.sum()
+        assert not options["fit_intercept"] or np.abs(residuals).max() < 1e-9
+    if found := refined_ridge(view, targets, alpha):
+        assert np.abs(found[0] - exact).max() < 1e-10 * np.abs(exact).max()
 
 
 @pytest.mark.parametrize("shape", SHAPES)

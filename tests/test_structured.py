@@ -14,6 +14,8 @@ import wellposed as wp
 from wellposed.cli import main
 from wellposed.penalties import L1, L1L2, GroupL2, LatentGroupL2, Norm, Penalty, SortedL1
 from wellposed.solvers.proximal import proximal_gradient
+from wellposed.solvers.structured import disjoint
+from wellposed.solvers.structured import path as structured_path
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 THIRDS = [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]
@@ -38,6 +40,37 @@ def test_random_problems_against_cvxpy(seed):
     assert set(path.statuses) == {"optimal"}
     assert fit.objective == pytest.approx(optimum(case, alpha), abs=3e-6)
     assert fit.objective == pytest.approx(optimum(case, alpha, fit.coef, fit.intercept), abs=3e-6)
+
+
+@pytest.mark.parametrize("seed", range(60, 80))
+def test_screening_and_descent_against_cvxpy(monkeypatch, seed):
+    """Problems small enough for cvxpy would otherwise need neither."""
+    monkeypatch.setattr(structured_path, "_FEW", 0)
+    monkeypatch.setattr(disjoint.Disjoint, "can_vary", seed % 2)
+    test_random_problems_against_cvxpy(seed)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_variances_meet_the_optimality_conditions(seed):
+    rng = np.random.default_rng(seed)
+    (n, p), outputs = [(30, 240), (150, 36), (50, 90)][seed % 3], [1, 4][seed // 3 % 2]
+    X = rng.normal(size=(n, p)).cumsum(axis=1) * (rng.random((n, p)) < 0.7) * rng.lognormal(size=p)
+    X[:, 7], X[:, 9] = X[:, 20], 0
+    Y = X[:, 4:9] @ rng.normal(size=(5, outputs)) + rng.normal(size=(n, outputs))
+    width, free = rng.choice([1, 3, 5]), [0, 1][: rng.integers(3)]
+    groups = [list(range(j, min(j + width, p))) for j in range(2, p, min(width, 3))]
+    penalty = LatentGroupL2(groups, np.ones(len(groups)), ungrouped="drop")
+    if free:
+        penalty = LatentGroupL2([free, *groups], [0] + [1] * len(groups), ungrouped="drop")
+    given = sparse.csc_array(X) if seed % 4 == 0 else X
+    path = wp.path(given, Y, penalty, n_alphas=rng.choice([2, 20]), alpha_min_ratio=1e-3)
+    fit, alpha = path[-1], path.alphas[-1]
+    pulls = X.T @ (Y - X @ fit.coef.reshape(p, -1) - fit.intercept) / n / alpha
+    assert path.gaps.max() <= 1e-9 and np.abs(pulls[free]).max(initial=0) < 1e-6
+    assert max(np.linalg.norm(pulls[group]) for group in groups) < 1 + 1e-5
+    for columns, part in (each for label, each in fit.parts.items() if label or not free):
+        direction = part.reshape(len(columns), -1) / np.linalg.norm(part)
+        np.testing.assert_allclose(pulls[columns], direction, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", KINDS)

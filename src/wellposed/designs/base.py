@@ -113,6 +113,10 @@ class View(ABC):
     def correlate(self, residual: np.ndarray) -> np.ndarray:
         """`view.T @ residual`, to full precision."""
 
+    def correlate_rows(self, residuals: np.ndarray) -> np.ndarray:
+        """`residuals @ view`."""
+        return np.array([self.correlate(each) for each in residuals])
+
     @abstractmethod
     def cosines(self, residuals: np.ndarray) -> Cosines:
         """A quick estimate of `residuals @ view`, with a guaranteed error."""

@@ -142,9 +142,8 @@ class DenseView(View):
         return out / self.scales
 
     def correlate_rows(self, residuals: np.ndarray) -> np.ndarray:
-        """`residuals @ view`, in one pass."""
-        if len(residuals) == 1:
-            return self.correlate(residuals[0])[None]
+        if len(residuals) <= 2:
+            return super().correlate_rows(residuals)
         return sum(residuals[:, band] @ block for band, block in self._bands()) / self.scales
 
     def multiply(self, coefs: np.ndarray) -> np.ndarray:

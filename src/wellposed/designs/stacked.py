@@ -16,9 +16,7 @@ class Stacked:
         return np.tile(self.view.reach, self.outputs)
 
     def correlate(self, residual: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            [self.view.correlate(part) for part in residual.reshape(self.outputs, -1)]
-        )
+        return self.view.correlate_rows(residual.reshape(self.outputs, -1)).ravel()
 
     def cosines(self, residuals: np.ndarray) -> Cosines:
         (n, p), count = self.view.shape, len(residuals)

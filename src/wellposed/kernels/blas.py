@@ -102,6 +102,14 @@ def add_gram(target: np.ndarray, factor: float, A: np.ndarray, of_rows: bool) ->
 
 
 @jit
+def divide_rows(L: np.ndarray, rows: np.ndarray) -> None:
+    """Overwrite each row with `inv(L) @ row`, for a lower triangle with as many rows."""
+    count, size = rows.shape
+    if rows.size:
+        _trsm((_LEFT, _UPPER, _TRANSPOSED, _PLAIN, size, count, 1.0, L, L.shape[1], rows, size))
+
+
+@jit
 def factor_rows(L: np.ndarray, start: int, stop: int) -> bool:
     """Continue a Cholesky factor in place: rows before `start` are factored already.
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from wellposed.kernels.blas import dot, factor_rows
 from wellposed.kernels.cholesky import delete_row, substitute_backward, substitute_forward
@@ -28,17 +29,20 @@ class Face(NamedTuple):
     state: np.ndarray  # the number of members, and the l2 that `damping` refers to
 
 
-def empty_face(capacity: int, like: Face | None = None) -> Face:
-    """Room for this many columns, with the contents of a smaller face if one is given."""
-    free = Face(
+@register_jitable
+def empty_face(capacity: int) -> Face:
+    """Room for this many columns."""
+    return Face(
         np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity), np.empty(capacity),
         np.empty((capacity, capacity)),
-        np.empty(capacity, bool), np.empty(capacity, bool), np.zeros(2),
+        np.empty(capacity, np.bool_), np.empty(capacity, np.bool_), np.zeros(2),
     )  # fmt: skip
-    if like is not None:
-        size = int(like.state[0])
-        free.members[:size], free.damping[:size] = like.members[:size], like.damping[:size]
-        free.factor[:size, :size], free.state[:] = like.factor[:size, :size], like.state
+
+
+def enlarged(small: Face, capacity: int) -> Face:
+    free, size = empty_face(capacity), int(small.state[0])
+    free.members[:size], free.damping[:size] = small.members[:size], small.damping[:size]
+    free.factor[:size, :size], free.state[:] = small.factor[:size, :size], small.state
     return free
 
 

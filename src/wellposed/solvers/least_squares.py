@@ -9,7 +9,7 @@ from wellposed.kernels.active_set import solve_on_gram, store_products
 from wellposed.kernels.blas import combine_rows, inner_products
 from wellposed.kernels.descent import solve_sparse
 from wellposed.kernels.dual_newton import solve_dual
-from wellposed.kernels.face import empty_face
+from wellposed.kernels.face import empty_face, enlarged
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, square_losses
 from wellposed.solvers.working_set import Attempt, WorkingSet
@@ -66,7 +66,7 @@ class LeastSquaresSet(WorkingSet):
         if m > len(self._gram):
             old, self._gram = self._gram, np.empty((self._capacity(),) * 2)
             self._gram[: len(old), : len(old)] = old
-            self._face = empty_face(len(self._gram), self._face)
+            self._face = enlarged(self._face, len(self._gram))
         known = np.concatenate([self._known, np.full(m - len(self._known), -1)])
         places = (known != self.variables).nonzero()[0]
         products, self._known = self._products(places), self.variables.copy()

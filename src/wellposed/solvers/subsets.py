@@ -265,5 +265,7 @@ def _inverse_root(gram: np.ndarray) -> np.ndarray | None:
 
 def _fit(root: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float]:
     """Least squares of a matrix's last column on some others: the coefficients and the RSS."""
-    small = np.asarray(np.linalg.qr(root[:, [*places, -1]], "r"))
-    return np.linalg.solve(small[:-1, :-1], small[:-1, -1]), float(small[-1, -1] ** 2)
+    size = len(places)
+    small = lapack.dgeqrf(root[:, [*places, -1]], overwrite_a=True)[0]
+    coef = lapack.dtrtrs(small[:size, :size], small[:size, size])[0] if size else np.empty(0)
+    return coef, float(small[size, size] ** 2)

@@ -22,6 +22,7 @@ from wellposed.tuning.penalized import Penalized, PenalizedFits, refit
 
 METHODS = ("auto", "exact", "swap", "forward", "omp")
 _PROVEN, _MOST_PROVEN = 45, 100  # features, for "auto" and for "exact"
+_QUICK_PROOF = 20  # features, up to which a proof is quicker than finding a good start for it
 _POINTS = 50  # on a default grid
 _FEW_SUBSETS = 100_000
 _BEYOND = 2  # larger sizes that are searched, because they seed the smaller ones
@@ -199,14 +200,15 @@ class Subsets(Selector):
     def _points(self, solver: SubsetSearch, alphas: np.ndarray, is_whole: bool) -> list[Point]:
         most = min(len(solver.candidates), np.inf if self.l2 else solver.view.shape[0])
         sizes = np.minimum(np.rint(1 / alphas - 1), most).astype(int)
+        proves = is_whole and self.proves(sizes[-1])
         if self.method == "omp":
             supports = solver.by_matching_pursuit(sizes[-1])
-        elif self.method == "forward":
+        elif self.method == "forward" or (proves and len(solver.candidates) <= _QUICK_PROOF):
             supports = solver.by_steps(sizes[-1])
         else:
             supports = solver.by_swaps(sizes[-1] + _BEYOND)[: sizes[-1] + 1]
         bounds = np.zeros(len(supports))
-        if is_whole and self.proves(sizes[-1]):
+        if proves:
             supports, bounds = solver.prove(supports, sizes[0], self.max_nodes)
         supports, bounds = [supports[size] for size in sizes], bounds[sizes]
         if is_whole:

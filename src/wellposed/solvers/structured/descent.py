@@ -26,6 +26,7 @@ class Descent:
         self._gradient: Iterator[Iterate] | None = None
         self._splitting: tuple[float, Iterator[np.ndarray]] | None = None  # with its ridge
         self._least_gap, self._stalls, self._lowest = np.inf, 0, (np.inf, start)
+        self._has_stalled = False  # perhaps on the rounding of the metric
         is_known = structure.roots is not None and not patch.free
         self._roots = structure.roots if is_known else None
 
@@ -42,7 +43,7 @@ class Descent:
         if fit.gap < self._least_gap:
             self._least_gap, self._stalls = fit.gap, 0
         if self._stalls > 5 + spent // 200:  # only gradient steps are sure to descend
-            self._stalls, self._least_gap = 0, np.inf
+            self._stalls, self._least_gap, self._has_stalled = 0, np.inf, True
             self.forget()
             return self.gradient_steps(self._lowest[1], count), count
         self._stalls += 1
@@ -105,7 +106,8 @@ class Descent:
         ridge = max(float(ridge), 1e-12 * patch.norms @ patch.norms)
         if self._splitting is None or not 0.2 < ridge / self._splitting[0] < 5:
             patch.metric = self._metric(fit.state.curvatures)
-            run = douglas_rachford(self._pull, self._prox, patch.metric, coef, ridge)
+            is_exact = patch.smooth.is_squared and not self._has_stalled
+            run = douglas_rachford(self._pull, self._prox, patch.metric, coef, ridge, is_exact)
             self._splitting = ridge, run
         with np.errstate(all="ignore"):  # away from where it was made, the metric can fail
             state = patch.at(next(islice(self._splitting[1], count - 1, None)))

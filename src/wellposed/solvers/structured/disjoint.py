@@ -1,4 +1,4 @@
-"""Groups that share no variable: block descent finds them, and Newton's method finishes."""
+"""Groups that share no variable: block descent, and Newton's method where that is too slow."""
 
 from functools import cached_property
 from typing import Any, Self
@@ -10,12 +10,14 @@ from wellposed.designs.sparse import kernel_columns
 from wellposed.kernels.group_descent import Runs, descend_groups
 from wellposed.kernels.group_model import Model, narrowed
 from wellposed.kernels.groups import entry_levels, shrink_groups
-from wellposed.solvers.structured.group_newton import newton_cost
+from wellposed.solvers.structured.group_newton import newton_cost, sweep_cost
 from wellposed.solvers.structured.grouped import Grouped
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit
+from wellposed.solvers.structured.variances import MOST_FACTORS, Variances, variance_cost
 
 _LARGE = 2**17  # entries of a patch, from which Newton's method is too dear to rely on
+_OVERHEAD = 3e5  # nanoseconds of Python in one fit by descent
 _LARGEST_TURNED = 128  # variables of a group
 
 
@@ -39,13 +41,16 @@ class Disjoint(Grouped):
     """Groups that share no variable, though latent variables may share a column."""
 
     is_stiff = False  # whether descent alone has proved too slow
+    sweeps = 0.0  # what the last fit by descent and Newton's method cost, in sweeps
+    can_vary = True  # until the method of variances has failed on this patch
 
+    _variances: Variances | None = None
     _stiffness: np.ndarray | None = None  # of all groups, kept while the loss's Hessian is constant
     _prepared: tuple[Model, Runs] | None = None
 
     def hand_back(self, whole: Self) -> None:
         super().hand_back(whole)
-        whole.is_stiff = self.is_stiff
+        whole.is_stiff, whole.sweeps = self.is_stiff, self.sweeps
         if self._prepared is not None:
             stiffness = self._prepared[1].stiffness
             if whole._stiffness is None:
@@ -151,21 +156,63 @@ class Disjoint(Grouped):
             stiffness *= 0 if state.curvatures is not None and self.damping < 1 else 2
         return better, sweeps, is_done
 
+    def solve(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int) -> Fit:
+        """The method of variances goes first if it costs no more than the last descent did."""
+        if self._variance_cost(patch, coef, max_iter) <= self.sweeps:
+            fit = self._vary(patch, coef, alpha, tol)
+            if self.can_vary:
+                return fit
+            coef = fit.state.coef
+        self.sweeps = 0.0
+        return super().solve(patch, coef, alpha, tol, max_iter)
+
+    def _variance_cost(self, patch: Patch, coef: np.ndarray, left: int) -> float:
+        """In sweeps, less the overhead of descent."""
+        if not (self.can_vary and self.solver == "auto" and self._is_pure and left >= MOST_FACTORS):
+            return np.inf
+        size = int(np.count_nonzero(coef))
+        cost = variance_cost(self.groups, patch, size // patch.smooth.outputs)
+        return max(cost - _OVERHEAD, 0.0) / sweep_cost(patch, size)
+
+    @cached_property
+    def _is_pure(self) -> bool:
+        return bool(self.groups.weights.all() and not (self.l2_ratio or self.groups.l1s.any()))
+
+    def _vary(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float) -> Fit:
+        """The fit is optimal if `can_vary` still holds."""
+        self._variances = self._variances or Variances(self.groups, patch)
+        coef, is_done = self._variances.solve(coef, alpha, tol)
+        state = patch.at(coef)
+        state, is_settled = self.settle(patch, state) if patch.free else (state, True)
+        fit = self.certify(patch, state, alpha, tol)
+        self.can_vary = is_done and is_settled and fit.gap <= tol
+        return fit
+
     def improve(
         self, patch: Patch, fit: Fit, alpha: float, tol: float, spent: int, left: int
     ) -> tuple[State, int]:
-        cost = newton_cost(self.groups, patch, fit.state)
+        """Descend for as long as that is cheaper than either second-order method."""
+
+        def costs(state: State) -> tuple[float, float]:
+            return newton_cost(self.groups, patch, state), self._variance_cost(
+                patch, state.coef, left
+            )
+
+        cost = min(costs(fit.state))
         goal = min(tol, fit.gap / 10) if patch.smooth.is_squared else fit.gap / 100
         # Where Newton's method was needed before and is cheap, descent need only find the groups.
         is_stiff = self.is_stiff and cost < 50 + spent
         budget = min(3 if is_stiff else int(min(20 + 3 * cost, 1000)), left)
         state, sweeps, is_done = self._descend(patch, fit, alpha, goal, budget, 1.5 * cost)
-        if (
-            is_done
-            or sweeps == left
-            or newton_cost(self.groups, patch, state) > 2 * cost + 100 + spent
-            or cost == np.inf
-        ):
+        self.sweeps += sweeps
+        if is_done or sweeps == left or cost == np.inf:
             return state, sweeps
-        self.is_stiff = True
-        return self.polish(patch, state, alpha), sweeps + 10
+        by_newton, by_variances = costs(state)
+        if min(by_newton, by_variances) > 2 * cost + 100 + spent:
+            return state, sweeps
+        self.sweeps += 1.5 * cost
+        if by_variances > 2 * by_newton or by_variances == np.inf:
+            self.is_stiff = True
+            return self.polish(patch, state, alpha), sweeps + 10
+        varied = self._vary(patch, state.coef, alpha, tol).state
+        return min(varied, state, key=lambda each: self.objective(patch, each, alpha)), sweeps + 10

@@ -37,33 +37,20 @@ def face_of(groups: Groups, ridge: float, patch: Patch, state: State, alpha: flo
     return Face(*group_curvature(groups, state.coef, patch.free, patch.norms, alpha, alpha * ridge))
 
 
-def is_separable(patch: Patch, groups: Groups) -> bool:
-    """Whether the outputs share one Hessian, apart from the groups' lengths."""
-    is_disjoint = len(groups.members) == len(groups.l1s)
-    return (
-        patch.smooth.is_squared
-        and patch.smooth.outputs > 1
-        and is_disjoint
-        and not groups.l1s.any()
-    )
+def sweep_cost(patch: Patch, size: int) -> float:
+    """Of block descent over so many nonzero entries, in nanoseconds. Only ratios matter."""
+    return size * (15 + 0.15 * patch.block.size / max(patch.block.shape[0], 1)) + 500
 
 
 def newton_cost(groups: Groups, patch: Patch, state: State) -> float:
-    """In sweeps over the support. The constants are nanoseconds, of which only ratios matter."""
-    size, (outputs, n) = int(np.count_nonzero(state.coef)) + patch.free, state.residual.shape
-    sweep = size * (15 + 0.15 * patch.block.size / max(patch.block.shape[0], 1)) + 500
-    if is_separable(patch, groups):
-        least = size = size // outputs + 1
-        work = size**2 * (0.04 * (n + size) + 20)
-    else:
-        n, count = n * outputs, min(len(groups.weights), size)
-        least, short = min(size, n + count), min(size, n)
-        work = (
-            size * n * (0.04 * short + 5) + 0.04 * short * count**2 + least**2 * (0.01 * least + 5)
-        )
+    """In sweeps over the support."""
+    size, n = int(np.count_nonzero(state.coef)) + patch.free, state.residual.size
+    count = min(len(groups.weights), size)
+    least, short = min(size, n + count), min(size, n)
     if least > _LARGEST_SYSTEM or size * max(n, least) > _LARGEST_ROOT:
         return np.inf
-    return (2e5 + work) / sweep
+    work = size * n * (0.04 * short + 5) + 0.04 * short * count**2 + least**2 * (0.01 * least + 5)
+    return (2e5 + work) / sweep_cost(patch, size)
 
 
 def _solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -106,38 +93,3 @@ def solve_newton(Z: np.ndarray, face: Face, right: np.ndarray) -> np.ndarray:
     lengths = _solve_positive(system, radial @ right - along @ solved[:, count:])
     dual = solved[:, count:] + solved[:, :count] @ lengths
     return (right + radial.T @ lengths - Z @ dual) * roots[:, None]
-
-
-def solve_separable(patch: Patch, face: Face, right: np.ndarray) -> np.ndarray:
-    """The same for `is_separable` problems, at a cost that hardly grows with the outputs."""
-    outputs = patch.smooth.outputs
-    variables, firsts, places = np.unique(
-        face.entries // outputs, return_index=True, return_inverse=True
-    )
-    cells, columns = (places, face.entries % outputs), patch.columns(variables)
-    shared = columns @ columns.T
-    shared.flat[:: len(shared) + 1] += face.bends[firsts]
-    factor, failure = lapack.dpotrf(shared.T, clean=True, overwrite_a=True)
-    if failure:
-        return 0 * right
-    inverse = lapack.dpotri(factor, overwrite_c=True)[0]
-    inverse = inverse + np.triu(inverse, 1).T
-
-    def divided(vector: np.ndarray) -> np.ndarray:
-        matrix = np.zeros((len(inverse), outputs))
-        matrix[cells] = vector
-        return (inverse @ matrix)[cells]
-
-    # R as pieces that each lie in one variable, in order of their rows.
-    keys, pieces = np.unique(face.owners * len(inverse) + places[face.places], return_inverse=True)
-    owners, homes = np.divmod(keys, len(inverse))
-    radial = np.zeros((len(keys), outputs))
-    radial[pieces, cells[1][face.places]] = face.radial
-    is_same = np.array_equal(homes, np.arange(len(inverse)))
-    system = -(radial @ radial.T) * (inverse if is_same else inverse[np.ix_(homes, homes)])
-    if len(keys) > face.rows:
-        starts = owners.searchsorted(np.arange(face.rows))
-        system = np.add.reduceat(np.add.reduceat(system, starts), starts, axis=1)
-    system.flat[:: len(system) + 1] += 1
-    lengths = _solve_positive(system, face.along(divided(right)))
-    return divided(right + np.bincount(face.places, face.radial * lengths[face.owners], len(right)))

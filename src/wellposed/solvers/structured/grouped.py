@@ -9,12 +9,7 @@ from wellposed.kernels.groups import Groups, group_norm, shrink_groups
 from wellposed.penalties import Penalty
 from wellposed.penalties.grouping import Membership
 from wellposed.penalties.groups import Layout
-from wellposed.solvers.structured.group_newton import (
-    face_of,
-    is_separable,
-    solve_newton,
-    solve_separable,
-)
+from wellposed.solvers.structured.group_newton import face_of, solve_newton
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit, Structure
 
@@ -81,11 +76,8 @@ class Grouped(Structure):
             return state
         values = state.coef.ravel()[face.entries]
         pulls = patch.adjoint(state.residual).ravel()[face.entries] - face.slopes
-        if is_separable(patch, self.groups):
-            step = solve_separable(patch, face, pulls)
-        else:
-            Z = patch.curvature_roots(state, face.entries, self.damping)
-            step = solve_newton(Z, face, pulls[:, None])[:, 0]
+        Z = patch.curvature_roots(state, face.entries, self.damping)
+        step = solve_newton(Z, face, pulls[:, None])[:, 0]
 
         # The reciprocals of the shares of the step at which groups and entries vanish.
         falls, drops = np.zeros(face.rows), np.zeros(len(step))

@@ -15,6 +15,7 @@ from wellposed.solvers.structured.patch import Patch, Smooth, State
 from wellposed.solvers.structured.structure import Fit, Structure
 
 _BATCH, _BATCH_SPAN = 8, 0.6  # points at most, and the factor by which alpha falls within them
+_FEW = 64  # variables, which are quicker to solve on than to screen
 _LARGE = 12  # a patch is large from this fraction of all variables on
 
 
@@ -82,7 +83,7 @@ class StructuredPath:
 
     @cached_property
     def _null_pulls(self) -> np.ndarray:
-        return np.column_stack([self.view.correlate(each) for each in self.null[1].residual])
+        return self.view.correlate_rows(self.null[1].residual).T.copy()
 
     def alpha_max(self) -> float:
         """The least alpha that empties the model, or for other penalties a strong one."""
@@ -94,9 +95,8 @@ class StructuredPath:
     def solve(self, alphas: np.ndarray) -> list[Solved]:
         """For positive, decreasing alphas."""
         structure, count, (known, null) = self.structure, len(self.factors), self.null
-        outlook = (
-            Outlook(self.view, structure, self._null_pulls) if structure.has_working_sets else None
-        )
+        screens = structure.has_working_sets and self.size > _FEW
+        outlook = Outlook(self.view, structure, self._null_pulls) if screens else None
         # The last two solutions, and a failed attempt at the next, in rows of all variables.
         trail = [(np.arange(count + len(known)), null.coef)] * 2
         whole, solved = np.zeros((count + self.size, self.smooth.outputs)), list[Solved]()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from wellposed.solvers.structured.sorted_l1 import Sorted
 from wellposed.solvers.structured.structure import Structure
 
 SOLVERS = ("auto", "fista", "ista")
+_FEW_SAMPLES = 100  # below which compressing them saves nothing
 _SMOOTH_LOSSES = ("squared", "huber", "poisson", "logistic", "multinomial", "squared_hinge")
 
 
@@ -85,7 +87,7 @@ class Terms:
     def outputs(self) -> int:
         return len(self.y) * self.loss.n_outputs(self.y[0])
 
-    @property
+    @cached_property
     def free(self) -> np.ndarray:
         return np.union1d(self.unpenalized, self.structure.free)
 
@@ -238,9 +240,10 @@ class Shared(Structured):
         if isinstance(view, DenseView):
             structure = copy(structure)
             is_worth = p <= 50 + 20 * n_points or not structure.has_working_sets
-            if smooth.is_squared and n >= 2 * p and len(free) == 0 and is_worth:
+            if smooth.is_squared and n >= max(2 * p, _FEW_SAMPLES) and len(free) == 0 and is_worth:
                 view, smooth, free = *_compressed(view, smooth), np.empty((0, p))
-            if isinstance(structure, Coupled) or (structure.is_rotation_invariant and p > n):
+            is_turned = structure.is_rotation_invariant and (p > n or n_points > 1)
+            if isinstance(structure, Coupled) or is_turned:
                 left, values, right = linalg.svd(view.gather(np.arange(p)), full_matrices=False)
                 self.basis, view = left, plain_view(right.T * values)
                 structure.columns = np.arange(len(values))
@@ -250,8 +253,8 @@ class Shared(Structured):
     def point(self, solved: Solved) -> Point:
         view, intercepts = self.view, self.base
         if self.basis is not None:
-            coef = self.basis[:, solved.variables] @ solved.coef * (view.norms > 0)[:, None]
-            sums = np.ascontiguousarray(coef.T)
+            short = add_rows(solved.coef, solved.variables, self.basis.shape[1])
+            sums = short @ self.basis.T * (view.norms > 0)
             sums[:, self.terms.free] += solved.effects[self.has_intercepts :].T
         else:
             sums = self._summed(solved, view.shape[1])
@@ -260,7 +263,7 @@ class Shared(Structured):
         if isinstance(view, SparseView):
             columns = self.driver.structure.columns[solved.variables]
             intercepts = intercepts + view.offsets[columns] @ solved.coef
-        variables = np.flatnonzero(sums)
+        variables = np.flatnonzero(sums != 0)
         return Point(variables, sums.ravel()[variables], intercepts, solved.objective, solved.gap)
 
     def unpenalized_point(self) -> Point:
@@ -286,7 +289,7 @@ def _compressed(view: DenseView, smooth: Smooth) -> tuple[View, Smooth]:
         whole = linalg.qr(augmented, mode="r", overwrite_a=True)[0]
         factor, short = whole[:p, :p], whole[:p, p:].T
     else:
-        pulls = np.column_stack([view.correlate(each) for each in target])
+        pulls = view.correlate_rows(target).T
         short = linalg.solve_triangular(factor, pulls, trans="T").T
     constant = max(np.vdot(target, target) - np.vdot(short, short), 0.0) / 2
     square = plain_view(factor * (view.norms > 0))

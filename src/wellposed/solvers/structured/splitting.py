@@ -42,19 +42,24 @@ def douglas_rachford(
     metric: Metric,
     coef: np.ndarray,
     ridge: float,
+    is_exact: bool,
 ) -> Iterator[np.ndarray]:
     """Yield iterates for as long as the caller wants them. `pull` is minus the loss's gradient.
 
-    The state is the prox's argument, and the point at which the loss is linearized.
+    The state is the prox's argument, and the point at which the loss is linearized. If the metric
+    `is_exact`, that point can stay at the start, which spares half of the products.
     """
-    state = safe = np.array([coef + pull(coef) / ridge, coef])
+    point, pulls = coef, pull(coef)
+    state = safe = np.array([coef + pulls / ridge, point][: 2 - is_exact])
     changes, advances = np.empty((2, _MEMORY, state.size))
     gram, count, last, before = np.empty((_MEMORY, _MEMORY)), 0, np.inf, state.ravel()
     while True:
-        argument, point = state
+        argument = state[0]
+        if not is_exact:
+            point, pulls = state[1], pull(state[1])
         coef = prox(argument.copy(), 1 / ridge)
-        step = metric.solve(pull(point) + ridge * (2 * coef - argument - point), ridge)
-        move = np.array([_RELAXATION * (point + step - coef), step]).ravel()
+        step = metric.solve(pulls + ridge * (2 * coef - argument - point), ridge)
+        move = np.array([_RELAXATION * (point + step - coef), step][: len(state)]).ravel()
         size = move @ move
         if count > 1 and not size <= 2 * last:  # the extrapolation has failed
             state, count = safe, 0
