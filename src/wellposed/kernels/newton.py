@@ -25,7 +25,7 @@ from wellposed.kernels.newton_steps import Block, direct_step, iterative_step, l
 from wellposed.kernels.optimality import EPSILON, Terms, face, penalty_parts, violation
 
 _LEAST_DAMPING = 1e-13
-_LEAST_CREDIT = 100  # steps of conjugate gradients
+_LEAST_CREDIT = 25  # steps of conjugate gradients
 _NEARLY_IN = 0.9  # share of its threshold from which a column joins a costly Hessian in advance
 
 
