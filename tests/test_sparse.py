@@ -12,7 +12,7 @@ from sparse_problems import correlated, exhaustive
 
 import wellposed as wp
 from wellposed.penalties import L1, L1L2
-from wellposed.solvers import quantile
+from wellposed.solvers import quantile, simplex
 
 
 def noisy(rng, n, p):
@@ -24,6 +24,19 @@ def noisy(rng, n, p):
 @pytest.mark.parametrize("kind", ["quantile", "dantzig", "pursuit"])
 def test_random_problems(kind, seed):
     getattr(sparse_problems, f"check_{kind}")(seed)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 159, 180, 181, 516, 715])
+@pytest.mark.parametrize("kind", ["quantile", "dantzig"])
+@pytest.mark.parametrize("method", ["tableau", "highs", "both"])
+def test_each_simplex_method(monkeypatch, method, kind, seed):
+    if method == "tableau":
+        monkeypatch.setattr(simplex, "Highs", None)
+    elif method == "highs":
+        monkeypatch.setattr(simplex, "_TABLEAUS", 0)
+    else:
+        monkeypatch.setattr(simplex, "_LARGEST_TABLEAU", 150)
+    test_random_problems(kind, seed)
 
 
 @pytest.mark.parametrize("seed", range(8))

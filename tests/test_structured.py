@@ -50,7 +50,7 @@ def test_screening_and_descent_against_cvxpy(monkeypatch, seed):
     test_random_problems_against_cvxpy(seed)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 1374, 1380])
 def test_variances_meet_the_optimality_conditions(seed):
     rng = np.random.default_rng(seed)
     (n, p), outputs = [(30, 240), (150, 36), (50, 90)][seed % 3], [1, 4][seed // 3 % 2]

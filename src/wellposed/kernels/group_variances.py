@@ -26,6 +26,7 @@ from wellposed.kernels.face import empty_face
 from wellposed.kernels.optimality import Terms
 
 _NEARLY_IN = 0.98  # share of its threshold from which a group joins the Hessian
+_MOST_STALLS = 3
 _LEAST_GAIN = 4.0  # the factor by which a step must shrink the error, or else the factor is remade
 
 
@@ -195,7 +196,7 @@ def solve_variances(
     Returns whether they sufficed. If not, `coef` is the best ridge fit found.
     """
     (outputs, n), (X, _, starts, thresholds) = target.shape, groups
-    count, L = len(thresholds), np.empty((n, n))
+    count, L, stalls = len(thresholds), np.empty((n, n)), 0
     variances, kept, least, error = np.zeros(count), np.zeros(count), np.inf, np.inf
     for g in range(count):
         for k in range(starts[g], starts[g + 1]):
@@ -211,6 +212,9 @@ def solve_variances(
                 value += dot(target[t], residual[t], n)
             for g in range(count):
                 value += variances[g] * thresholds[g] ** 2
+        stalls += abs(value - least) <= 1e-11 * value < np.inf  # rounding hides what is left
+        if stalls == _MOST_STALLS:
+            break
         if not value <= least * (1 + 1e-13) or value == np.inf:  # the steps went too far
             for g in range(count):
                 variances[g] = kept[g] + (variances[g] - kept[g]) / 4

@@ -7,12 +7,12 @@ since least squares on the set leaves no correlation with it. Only the set's Gra
 import numpy as np
 from scipy import sparse
 
+from wellposed.solvers.highs import Ranges
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
 from wellposed.solvers.programs import NOISE, ProgramPath, shrinkage, without_dust
-from wellposed.solvers.simplex import Ranges
 
-_ZOOM = 100  # HiGHS's tolerances are absolute, and at their tightest too loose for unit vectors
+_ZOOM = 100  # a program's tolerances are absolute, and too loose for unit vectors
 
 
 class DantzigSolver(ProgramPath):

@@ -1,8 +1,8 @@
 """The quantile loss with an L1 penalty, as a linear program on few features and few samples.
 
-HiGHS gets the dual: maximize `u @ y` with each u within the loss's slopes, and `|x_j @ u|` at most
-feature j's penalty. The multipliers of those constraints are the coefficients. A new alpha or a
-new feature only changes or adds constraints, which suits the dual simplex method.
+The program is the dual: maximize `u @ y` with each u within the loss's slopes, and `|x_j @ u|` at
+most feature j's penalty. The multipliers of those constraints are the coefficients. A new alpha or
+a new feature only changes or adds constraints, which suits the dual simplex method.
 
 Of many samples, only those near the fit get a variable of their own. The others share one for each
 side of it, which loses nothing if they stay on their sides (Portnoy and Koenker's preprocessing).
@@ -13,10 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from wellposed.losses import Quantile
+from wellposed.solvers.highs import Ranges
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
 from wellposed.solvers.programs import NOISE, ProgramPath, shrinkage, without_dust
-from wellposed.solvers.simplex import Ranges, joined
+from wellposed.solvers.simplex import joined
 
 _MANY_SAMPLES = 2000
 _BAND = 5  # times sqrt(samples * coefficients): how many samples may be on the wrong side
@@ -139,7 +140,7 @@ class QuantileSolver(ProgramPath):
         if centre:
             matrix = joined([matrix, widths[None]], 0)
 
-        # HiGHS's tolerances are absolute, so small penalties and residuals are magnified.
+        # A program's tolerances are absolute, so small penalties and residuals are magnified.
         reaches = self.alpha * self.problem.terms.weights[features] / norms
         root_n = np.sqrt(len(roots))
         zoom, unit = root_n / max(reaches[reaches > 0].min(initial=1.0), 1e-4), self.unit / root_n

@@ -1,103 +1,156 @@
-"""Linear programs: HiGHS solves each from the basis of the one before."""
+"""Linear programs, each solved from the basis of the one before.
 
-from typing import Any, NamedTuple
+A sparse solver spends nearly all its time factoring a dense basis. So small or dense programs
+are solved on a tableau, and HiGHS takes the others and any on which the tableau fails.
+"""
+
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
-_OPTIONS: dict[str, Any] = {
-    "output_flag": False,
-    "presolve": "off",
-    "solver": "simplex",
-    "simplex_scale_strategy": 0,  # callers scale, so that the tolerances mean what they intend
-    "primal_feasibility_tolerance": 1e-10,
-    "dual_feasibility_tolerance": 1e-10,
-    "no_unnecessary_rebuild_refactor": False,  # the answer comes from a fresh factor
-    "small_matrix_value": 1e-12,
-    "infinite_cost": np.inf,
-}
+from wellposed.kernels.tableau import Nonbasic, dual_simplex
+from wellposed.solvers.highs import TOLERANCE, Highs, Ranges, compare
 
-
-class Ranges(NamedTuple):
-    """Rows or columns of a program. A name that recurs must come with the same matrix entries."""
-
-    names: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
+_LARGEST_TABLEAU, _LARGEST_DENSIFIED = 2**23, 2**18  # entries
+_TABLEAUS = 4  # for one program: each is made anew, free of the last one's rounding
+_PERTURBATION = 1e-7  # of the costs in the first, which breaks ties
 
 
 class Program:
     """A sequence of programs `min costs @ x`, with ranges on x and on `matrix @ x`."""
 
     def __init__(self, max_iter: int) -> None:
-        import highspy
-
-        self._highs: Any = highspy.Highs()
         self._max_iter = max_iter
-        for option in _OPTIONS.items():
-            self._highs.setOptionValue(*option)
-        self._rows = self._columns = np.empty(0, np.int64)
+        self._columns = self._rows = np.empty(0, np.int64), np.empty(0)  # names and directions
+
+    @cached_property
+    def _highs(self) -> Highs:
+        return Highs()
 
     def solve(
         self, matrix: Any, costs: np.ndarray, rows: Ranges, columns: Ranges
     ) -> tuple[np.ndarray, np.ndarray]:
         """x and the rows' multipliers. They are unchecked: the caller certifies them."""
-        highs = self._highs
-        down, across = self._load(matrix, rows.names, columns.names)
-        every_row, every_column = (np.arange(len(each), dtype=np.int32) for each in (down, across))
-        highs.changeRowsBounds(len(down), every_row, rows.lower[down], rows.upper[down])
-        highs.changeColsBounds(
-            len(across), every_column, columns.lower[across], columns.upper[across]
-        )
-        highs.changeColsCost(len(across), every_column, costs[across])
-        limit = min(self._max_iter * (1 + len(down) // 100), 2**31 - 1)
-        highs.setOptionValue("simplex_iteration_limit", limit)
-        highs.run()
-        if highs.getModelStatus().name not in ("kOptimal", "kIterationLimit"):
-            highs.clearSolver()  # an inherited basis can be too near to singular
-            highs.run()
-        solution, x, multipliers = highs.getSolution(), np.zeros(len(across)), np.zeros(len(down))
-        if solution.value_valid and solution.dual_valid:
-            x[across], multipliers[down] = solution.col_value, solution.row_dual
+        (m, n), is_sparse, found = matrix.shape, sparse.issparse(matrix), None
+        limit = min(self._max_iter * (1 + m // 100), 2**31 - 1)
+        if m * n <= (_LARGEST_DENSIFIED if is_sparse else _LARGEST_TABLEAU):
+            directions = np.r_[_kept(*self._columns, columns, 1), _kept(*self._rows, rows, 0)]
+            lower, upper = (np.r_[columns[side], rows[side]] for side in (1, 2))
+            basis = _Basis(
+                matrix.toarray() if is_sparse else matrix, costs, lower, upper, directions
+            )
+            if found := basis.optimize(min(limit, 10 * (m + n))):
+                self._columns, self._rows = (
+                    (columns.names, directions[:n]),
+                    (rows.names, directions[n:]),
+                )
+        x, multipliers = found or self._highs.solve(matrix, costs, rows, columns, limit)
         return np.clip(x, columns.lower, columns.upper), multipliers
 
-    def _load(
-        self, matrix: Any, rows: np.ndarray, columns: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Tell HiGHS what has changed. Returns the places in `matrix` of its rows and columns."""
-        highs = self._highs
-        gone_rows, down, new_rows = _compare(self._rows, rows)
-        gone_columns, across, new_columns = _compare(self._columns, columns)
-        if len(gone_columns):
-            highs.deleteCols(len(gone_columns), gone_columns)
-        if len(gone_rows):
-            highs.deleteRows(len(gone_rows), gone_rows)
-        if count := len(new_columns):
-            highs.addCols(count, *np.zeros((3, count)), *_packed(matrix[down][:, new_columns].T))
-            across = np.concatenate([across, new_columns])
-        if count := len(new_rows):
-            highs.addRows(count, *np.zeros((2, count)), *_packed(matrix[new_rows][:, across]))
-            down = np.concatenate([down, new_rows])
-        self._rows, self._columns = rows[down], columns[across]
-        return down, across
+
+def _kept(names: np.ndarray, directions: np.ndarray, new: Ranges, default: float) -> np.ndarray:
+    gone, places, _ = compare(names, new.names)
+    kept = np.full(len(new.names), float(default))
+    kept[places] = np.delete(directions, gone)
+    return kept
 
 
-def _compare(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Places in `old` of the names that go, and in `new` of those that stay and those that come."""
-    order = new.argsort()
-    places = order[new.searchsorted(old, sorter=order) % len(new)]
-    stays, comes = new[places] == old, np.ones(len(new), bool)
-    comes[places[stays]] = False
-    return (~stays).nonzero()[0].astype(np.int32), places[stays], comes.nonzero()[0]
+class _Basis:
+    """The variables are x, then `matrix @ x`. A direction of zero marks a basic one."""
 
+    def __init__(
+        self,
+        matrix: np.ndarray,
+        costs: np.ndarray,
+        lower: np.ndarray,
+        upper: np.ndarray,
+        directions: np.ndarray,
+    ) -> None:
+        self.matrix, self.costs, self.lower, self.upper = matrix, costs, lower, upper
+        self.directions, self.n = directions, len(costs)
 
-def _packed(block: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """A matrix by rows, as HiGHS takes it."""
-    if sparse.issparse(block):
-        block = block.tocsr()
-        return block.nnz, block.indptr[:-1], block.indices, block.data
-    count, width = block.shape
-    return block.size, np.arange(count) * width, np.tile(np.arange(width), count), block.ravel()
+    def optimize(self, limit: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """x and the multipliers, if a fresh factor confirms them within so many pivots."""
+        for turn in range(_TABLEAUS + 1):
+            self._factor()
+            costs, values, is_held = self._solution()
+            misses = np.maximum(self.lower - values, values - self.upper)
+            if not is_held and misses.max() <= TOLERANCE:
+                return values[: self.n], costs[self.n :]
+            if turn == _TABLEAUS or not limit:
+                break
+            if not turn:
+                shares = 1 + np.random.default_rng(0).random(len(costs))
+                costs += _PERTURBATION * shares * self.directions
+            limit -= self._pivot(costs, values, limit)
+        return None
+
+    def _factor(self) -> None:
+        """Of the basic columns in the rows at a bound, cut down to a regular square."""
+        while True:
+            self.columns = np.flatnonzero(self.directions[: self.n] == 0)
+            self.rows = np.flatnonzero(self.directions[self.n :])
+            core, size = (
+                self.matrix[self.rows][:, self.columns],
+                min(len(self.rows), len(self.columns)),
+            )
+            is_wide, order, dependent = len(self.columns) > size, np.arange(max(core.shape)), []
+            if size:
+                factor, swaps, _ = lapack.dgetrf(core.T if is_wide else core)
+                self.factor, dependent = (factor, swaps), np.abs(factor.diagonal()) < 1e-11
+                if len(order) > size:
+                    order = lapack.dlaswp(order[:, None], swaps)[:, 0].astype(int)
+            if len(order) == size and not np.any(dependent):
+                return
+            if is_wide:
+                self.directions[self.columns[order[size:]]] = 1
+            elif len(order) > size:
+                self.directions[self.n + self.rows[order[size:]]] = 0
+            else:
+                self.directions[self.columns[dependent]] = 1
+
+    def _divided(self, right: np.ndarray, trans: int = 0) -> np.ndarray:
+        return lapack.dgetrs(*self.factor, right, trans)[0] if len(right) else right
+
+    def _solution(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Turn each nonbasic variable to the bound that its reduced cost asks for.
+
+        Returns those costs, all values, and whether any such bound is infinite.
+        """
+        matrix, directions, n = self.matrix, self.directions, self.n
+        multipliers = np.zeros(len(matrix))
+        multipliers[self.rows] = self._divided(self.costs[self.columns], 1)
+        costs = np.r_[self.costs - multipliers @ matrix, multipliers]
+        is_open = np.isinf(np.where(directions > 0, self.lower, self.upper))
+        directions[costs * directions < np.where(is_open, TOLERANCE, -TOLERANCE)] *= -1
+        values = np.where(directions > 0, self.lower, self.upper)
+        values[directions == 0] = 0.0
+        is_held = np.isinf(values)
+        others = np.where(directions > 0, self.upper, self.lower)[is_held]
+        values[is_held] = np.where(np.isinf(others), 0.0, others)
+        shortfalls = (values[n:] - matrix @ values[:n])[self.rows]
+        values[self.columns] = self._divided(shortfalls)
+        values[n:] = np.where(directions[n:], values[n:], matrix @ values[:n])
+        return costs, values, bool(is_held.any())
+
+    def _pivot(self, costs: np.ndarray, values: np.ndarray, limit: int) -> int:
+        directions, n, size = self.directions, self.n, len(self.rows)
+        others, slack = np.flatnonzero(directions[:n]), np.flatnonzero(directions[n:] == 0)
+        basic, variables = np.r_[self.columns, n + slack], np.r_[others, n + self.rows]
+        tableau = np.empty(self.matrix.shape)
+        tableau[:size] = self._divided(
+            np.hstack([-self.matrix[self.rows][:, others], np.eye(size)])
+        )
+        tableau[size:] = self.matrix[slack][:, self.columns] @ tableau[:size]
+        tableau[size:, : len(others)] += self.matrix[slack][:, others]
+        rest = Nonbasic(variables, values[variables], directions[variables], costs[variables])
+        distance = 0.01 * np.abs(values[basic]).mean() or 1.0
+        pivots = dual_simplex(tableau, basic, rest, self.lower, self.upper, distance, limit)
+        directions[variables], directions[basic] = rest.directions, 0
+        return pivots
 
 
 def joined(blocks: list[Any], axis: int) -> Any:

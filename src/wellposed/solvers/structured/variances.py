@@ -9,7 +9,7 @@ from wellposed.kernels.groups import Groups
 from wellposed.solvers.structured.patch import Patch, dense
 
 _LARGEST_BLOCK, _MOST_GROUPS = 2**23, 3000  # entries of a patch; nonzero groups
-MOST_FACTORS = 12
+MOST_FACTORS = 60
 
 
 def variance_cost(groups: Groups, patch: Patch, used: int) -> float:
