@@ -39,12 +39,13 @@ def shown(theirs, ours, is_cut_off):
     return text if ratio >= 0.95 else "unknown" if over else f"**{text}**"
 
 
-def cell(ours, theirs, is_cut_off, excess, **_):
+def cell(ours, theirs, is_cut_off, excess, tightened, **_):
     if ours == np.inf:
         return "cut off" if theirs is None or is_cut_off else f"**cut off**; {spelled(theirs)}"
     if theirs is None:
         return spelled(ours)
-    return f"{shown(theirs, ours, is_cut_off)}{'†' * (excess > 1e-6)} ({spelled(ours)})"
+    after = f", then {shown(tightened, ours, False)}" if tightened else ""
+    return f"{shown(theirs, ours, is_cut_off)}{'†' * (excess > 1e-6)}{after} ({spelled(ours)})"
 
 
 def grid(found):
@@ -75,7 +76,7 @@ def draw(text):
         cells = re.findall(
             r"^\|[^|]*\|[^|]*\|[^|]*\| \**(?:> )?([\d.,]+)\** \|", part, re.MULTILINE
         )
-        cells += re.findall(r"\| \**(?:> )?([\d.,]+)\**†? \(", part)
+        cells += re.findall(r"\| \**(?:> )?([\d.,]+)\**†?(?:, then \S+)? \(", part)
         if cells:
             ratios[part.partition("\n")[0]] = np.array(
                 [float(each.replace(",", "")) for each in cells]

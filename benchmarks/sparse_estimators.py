@@ -8,6 +8,7 @@ import resource
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import cases
 import numpy as np
@@ -43,15 +44,17 @@ def subsets(name, X, y):
     def error(model):
         return np.mean((y - model.predict(X)) ** 2) / 2
 
-    def ours():
-        return wp.BestSubset("aic", max_size=sizes[-1], noise_variance=1e-9).fit(X, y)
+    def ours(method="auto"):
+        model = wp.BestSubset("aic", method=method, max_size=sizes[-1], noise_variance=1e-9)
+        return model.fit(X, y)
 
-    compare(
-        f"Best subset, sizes 1 to {sizes[-1]}, {name}",
-        ("objective at the last", error),
-        ours,
-        abess=lambda: abess.LinearRegression(support_size=sizes, ic_type="loss").fit(X, y),
-    )
+    for title, method in {"Best subset": "auto", "Forward selection": "forward"}.items():
+        compare(
+            f"{title}, sizes 1 to {sizes[-1]}, {name}",
+            ("objective at the last", error),
+            partial(ours, method),
+            abess=lambda: abess.LinearRegression(support_size=sizes, ic_type="loss").fit(X, y),
+        )
     checked = sizes[4::5] if name == "tall" else sizes
     each = [error(abess.LinearRegression(support_size=[size]).fit(X, y)) for size in checked]
     ratios = ours().path_.objectives[checked] / each

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from timing import best_time, note, record, record_cell
 
 LONGEST = 15  # seconds
+MATCHED = 1e-8  # the relative excess at which two objectives count as equal
 
 
 def memory(field):
@@ -42,6 +43,18 @@ def measured(fit, objective, limit):
     return result
 
 
+def tightened(case, peer, objective, limit):
+    """The peer's time at the loosest tolerance that matches our objective, if one does."""
+    for tol in 10.0 ** -np.arange(5, 10):
+        if not (
+            (fit := case.tightened(peer, tol)) and (found := measured(fit, case.objective, limit))
+        ):
+            break
+        if found[1] <= objective * (1 + MATCHED):
+            return found[0]
+    return None
+
+
 def survey(title, method, name, limit):
     if (case := method(data(name))) is None:
         return 0
@@ -49,14 +62,19 @@ def survey(title, method, name, limit):
     for fit in (toy.ours, *toy.peers.values()):  # compiles before the fork
         fit()
     ours = measured(case.ours, case.objective, LONGEST) or (np.inf, None, 0)
+    if 1.2 < ours[0] < 5:  # it ran once, and may have compiled what the toy did not need
+        ours = measured(case.ours, case.objective, LONGEST) or ours
     limit = min(max(limit, 3 * ours[0]), LONGEST)
     found = {peer: measured(fit, case.objective, limit) for peer, fit in case.peers.items()}
     finished = {peer: each for peer, each in found.items() if each}
     peer = min(finished, key=lambda name: finished[name][0], default=None)
     theirs, value, _ = finished.get(peer, (limit if found else None, None, 0))
     excess = value / ours[1] - 1 if value and ours[1] else 0.0
-    record_cell(title, name, ours[0], theirs, bool(found and not peer), excess)
+    is_lost = peer and theirs < ours[0] and excess > MATCHED
+    matched = tightened(case, peer, ours[1], limit) if is_lost else None
+    record_cell(title, name, ours[0], theirs, bool(found and not peer), excess, matched)
     ratio = f"{theirs / ours[0]:8.2f}x {peer}, excess {excess:.0e}" if theirs else ""
+    ratio += f", tightened {matched / ours[0]:.2f}x" if matched else ""
     print(f"{title:28}{name:10}{1e3 * ours[0]:10.2f} ms{ours[2]:6.0f} MB{ratio}", flush=True)
     return ours[2]
 

@@ -13,6 +13,7 @@ import skglm
 from scipy import sparse, special
 from sklearn import kernel_ridge, semi_supervised, svm
 from sklearn import linear_model as linear
+from sklearn.base import clone
 
 import wellposed as wp
 from wellposed.penalties import L1, L2, Nuclear, RowL2, TotalVariation
@@ -24,11 +25,19 @@ class Case(NamedTuple):
     ours: Callable
     peers: dict
     objective: Callable | None = None
+    tightened: Callable | None = None  # from a peer's name and a tolerance to a fit
 
 
 def case(X, y, objective, ours, **peers):
+    X = sparse.csr_matrix(X) if sparse.issparse(X) and "abess" in peers else X
     fits = {name: lambda peer=peer: peer.fit(X, y) for name, peer in peers.items()}
-    return Case(lambda: ours.fit(X, y), fits, objective)
+
+    def tightened(name, tol):
+        if {"tol", "max_iter"} <= peers[name].get_params().keys():
+            peer = clone(peers[name]).set_params(tol=tol, max_iter=10**5)
+            return lambda: peer.fit(X, y)
+
+    return Case(lambda: ours.fit(X, y), fits, objective, tightened)
 
 
 def pulls(d, target):
@@ -92,13 +101,28 @@ def logistic(is_sparse, classes):
     return method
 
 
-def support_vectors(d):
-    def objective(model):
-        margins = (2 * d.labels - 1) * scores(d, model)[:, 0]
-        return np.mean(np.maximum(1 - margins, 0) ** 2) + l2(RIDGE)(model.coef_)
+def support_vectors(loss, power):
+    def method(d):
+        def objective(model):
+            margins = (2 * d.labels - 1) * scores(d, model)[:, 0]
+            return np.mean(np.maximum(1 - margins, 0) ** power) + l2(RIDGE)(model.coef_)
 
-    ours = wp.Classifier(L2(), "squared_hinge", alpha=RIDGE)
-    return case(d.X, d.labels, objective, ours, sklearn=svm.LinearSVC(C=1 / (RIDGE * d.n)))
+        ours = wp.Classifier(L2(), loss, alpha=RIDGE)
+        peer = svm.LinearSVC(loss=loss, C=1 / (RIDGE * d.n))
+        return case(d.X, d.labels, objective, ours, sklearn=peer)
+
+    return method
+
+
+def huber(d):
+    alpha = float(np.abs(pulls(d, d.y.clip(-1, 1))).max()) / 10
+
+    def objective(model):
+        return np.mean(special.huber(1, d.y - scores(d, model))) + l1(alpha)(model.coef_)
+
+    ours = wp.Regressor(L1(), wp.losses.Huber(1), alpha=alpha)
+    peer = skglm.GeneralizedLinearEstimator(skglm.datafits.Huber(1.0), skglm.penalties.L1(alpha))
+    return case(d.X, d.y, objective, ours, skglm=peer)
 
 
 def poisson(d):
@@ -158,9 +182,8 @@ def least_deviations(d):
 
 
 def best_subset(d):
-    X = sparse.csr_matrix(d.X) if sparse.issparse(d.X) else d.X
     peer = abess.LinearRegression(support_size=[10])
-    return case(X, d.y, squares(d, d.y, l1(0)), wp.BestSubset(10), abess=peer)
+    return case(d.X, d.y, squares(d, d.y, l1(0)), wp.BestSubset(10), abess=peer)
 
 
 def label_spreading(d):
@@ -188,7 +211,9 @@ METHODS = {
     "Logistic, L2": logistic(False, 2),
     "8 classes, L1": logistic(True, 8),
     "8 classes, L2": logistic(False, 8),
-    "Squared hinge, L2": support_vectors,
+    "Hinge, L2": support_vectors("hinge", 1),
+    "Squared hinge, L2": support_vectors("squared_hinge", 2),
+    "Huber, L1": huber,
     "Poisson, L2": poisson,
     "Tikhonov": ridge,
     "Kernel Tikhonov": kernel_ridge_fit,
@@ -206,7 +231,11 @@ METHODS = {
         lambda d: wp.Classifier(L2()), "labels", sklearn=linear.LogisticRegressionCV()
     ),
     "Tuned rows": tuned(lambda d: wp.MultiTaskRegressor(), "Y", sklearn=linear.MultiTaskLassoCV()),
-    "Tuned logistic, L1": tuned(lambda d: wp.Classifier(), "labels"),
+    "Tuned logistic, L1": tuned(
+        lambda d: wp.Classifier(),
+        "labels",
+        sklearn=linear.LogisticRegressionCV(l1_ratios=[1], solver="liblinear"),
+    ),
     "Tuned signature": tuned(lambda d: wp.SignatureRegressor()),
     "Tuned group lasso": tuned(lambda d: wp.GroupLasso(runs(d))),
     "Tuned latent groups": tuned(lambda d: wp.GroupLasso(runs(d, 5), latent=True)),
@@ -217,6 +246,6 @@ METHODS = {
     "Tuned LAD lasso": tuned(lambda d: wp.LADLasso()),
     "Tuned Dantzig selector": tuned(lambda d: wp.DantzigSelector()),
     "Tuned basis pursuit": tuned(lambda d: wp.BasisPursuit("cv")),
-    "Tuned best subset": tuned(lambda d: wp.BestSubset()),
+    "Tuned best subset": tuned(lambda d: wp.BestSubset(), abess=abess.LinearRegression()),
     "Tuned early stopping": tuned(lambda d: wp.EarlyStopping()),
 }

@@ -28,9 +28,9 @@ def record(case, ours, peer, theirs, accuracy="", is_cut_off=False):
     )
 
 
-def record_cell(row, column, ours, theirs, is_cut_off, excess):
-    """One cell of a grid. `theirs` may be None, and `excess` is the peer's objective over ours."""
-    _keep(row=row, column=column, ours=ours, theirs=theirs, is_cut_off=is_cut_off, excess=excess)
+def record_cell(row, column, ours, theirs, is_cut_off, excess, tightened):
+    """One cell of a grid. The peer's times may be None, and `excess` is its objective over ours."""
+    _keep(**locals())
 
 
 def note(text):
