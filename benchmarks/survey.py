@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from survey_inputs import INPUTS, data
 from survey_methods import METHODS
 from threadpoolctl import threadpool_limits
 from timing import best_time, note, record, record_cell
+
+from wellposed.kernels.compiler import announcing_compilation
 
 LONGEST = 15  # seconds
 MATCHED = 1e-8  # the relative excess at which two objectives count as equal
@@ -31,8 +34,11 @@ def measured(fit, objective, limit):
     receiver, sender = context.Pipe(False)
 
     def run():
-        before = memory("VmRSS:")
-        seconds, model = best_time(fit, 0.3)
+        before, compiled = memory("VmRSS:"), []
+        with announcing_compilation(partial(compiled.append, True)):
+            seconds, model = best_time(fit, 0.3)
+        if compiled:  # what the toy did not need
+            seconds, model = best_time(fit, 0.3)
         extra = memory("VmHWM:") - before
         sender.send((seconds, objective and objective(model), extra))
 
@@ -62,8 +68,6 @@ def survey(title, method, name, limit):
     for fit in (toy.ours, *toy.peers.values()):  # compiles before the fork
         fit()
     ours = measured(case.ours, case.objective, LONGEST) or (np.inf, None, 0)
-    if 1.2 < ours[0] < 5:  # it ran once, and may have compiled what the toy did not need
-        ours = measured(case.ours, case.objective, LONGEST) or ours
     limit = min(max(limit, 3 * ours[0]), LONGEST)
     found = {peer: measured(fit, case.objective, limit) for peer, fit in case.peers.items()}
     finished = {peer: each for peer, each in found.items() if each}

@@ -27,6 +27,25 @@ def test_conjugate_gradients_agree_with_the_direct_step(rng, monkeypatch, loss, 
     assert iterative.objective == pytest.approx(direct.objective, rel=2e-9)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_support_vectors_agree_with_newton(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    (n, p), loss = [(25, 60), (60, 12)][seed % 3 == 0], ["hinge", "squared_hinge"][seed % 3 == 1]
+    X = rng.normal(size=(n, p)) * rng.lognormal(size=p) + rng.choice([0, 5])
+    y = np.append([0, 1], X[2:, 0] + rng.normal(size=n - 2) > np.quantile(X[:, 0], rng.random()))
+    X[-1], X[-2], alphas = X[0], X[1], [100, 1, 0.01, 1e-4]
+    options = {"loss": loss, "fit_intercept": seed % 4 > 0, "standardize": seed % 7 < 3}
+    options["sample_weight"] = rng.integers(0, 4, n) + (np.arange(n) < 2)
+    options["offset"] = rng.normal(size=n) * (seed % 5 == 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(choice, "PathSolver", None)  # the dual must need no help
+        found = wp.path(X, y, L2(), alphas, **options)
+    monkeypatch.setattr(choice, "suits_dual", lambda problem: False)
+    newton = wp.path(X, y, L2(), alphas, **options)
+    np.testing.assert_allclose(found.objectives, newton.objectives, atol=1e-8)
+    assert found.gaps.max() <= 1e-9
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_quasi_newton_agrees_with_newton(monkeypatch, seed):
     rng = np.random.default_rng(seed)

@@ -92,7 +92,7 @@ def _queue_violators(
         if not (free.is_free[j] or free.declined[j]):
             threshold, pull = l1 * terms.weights[j], correlations[j] - l2 * coef[j]
             slope = violation(coef[j], pull, threshold, terms.lower[j], terms.upper[j])
-            if abs(slope) > noise * norms[j] + 1e-12 * threshold and norms[j] > 0:
+            if abs(slope) > noise * norms[j] + 1e-12 * abs(threshold) and norms[j] > 0:
                 members[end], slopes[end] = j, slope
                 end += 1
     count = min(end - size, 3 + size // 6)
@@ -117,7 +117,7 @@ def _unsettled(terms: Terms, l1: float, l2: float, noise: float, free: Face, siz
         j = free.members[i]
         if (
             free.damping[i] < STALENESS * l2
-            and abs(free.slopes[i]) > noise * terms.norms[j] + 1e-10 * l1 * terms.weights[j]
+            and abs(free.slopes[i]) > noise * terms.norms[j] + 1e-10 * abs(l1) * terms.weights[j]
         ):
             return True
     return False

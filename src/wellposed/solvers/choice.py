@@ -9,7 +9,7 @@ from wellposed.designs import as_design
 from wellposed.designs.dense import Dense, DenseView
 from wellposed.designs.dictionary_view import DictionaryView
 from wellposed.designs.sparse import SparseView
-from wellposed.losses import Hinge, Quantile, SquaredHinge
+from wellposed.losses import Hinge, Quantile
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem, Statement, warn_of_gaps, warn_of_points
@@ -18,9 +18,9 @@ from wellposed.solvers.quasi_newton import QuasiNewton, suits_quasi_newton
 from wellposed.solvers.refinement import refined_ridge
 from wellposed.solvers.row_space import solve_in_row_space, solve_wide_dictionary
 from wellposed.solvers.spectral import Primal, Wide
-from wellposed.solvers.support_vectors import solve_support_vectors
+from wellposed.solvers.support_vectors import solve_support_vectors, suits_dual
 
-_MANY_FEATURES, _FEW_SAMPLES = 500, 600
+_FEW_SAMPLES = 600
 
 
 def solve_points(
@@ -32,7 +32,7 @@ def solve_points(
     - Dense least squares with no penalty is left to a decomposition (`spectral`).
     - One ridge fit of squares on a large dense X is factored in float32 (`refinement`).
     - Plain ridge with a smooth loss takes L-BFGS while that is cheap (`quasi_newton`).
-    - Plain ridge with a hinge loss on a wide sparse X is solved in its dual (`support_vectors`).
+    - Plain ridge with a hinge loss is, unless X is tall, solved in its dual (`support_vectors`).
     - Plain ridge on a wide dense X or dictionary is first reduced to n columns (`row_space`).
     - The rest is for `PathSolver`: a tall least-squares problem on its Gram matrix (`tall`), and
       any other on working sets (`least_squares`, or `smooth` for the other losses).
@@ -68,9 +68,8 @@ def _solve_ridge(problem: Problem, l2s: np.ndarray, start: Point | None) -> list
             points.append(start)
     if not len(l2s := l2s[len(points) :]):
         return points
-    is_hinge = isinstance(problem.statement.loss, Hinge | SquaredHinge)
-    if is_hinge and isinstance(view, SparseView) and p > _MANY_FEATURES:
-        for l2, point in zip(l2s[:, None], solve_support_vectors(problem, view, l2s)):
+    if suits_dual(problem):
+        for l2, point in zip(l2s[:, None], solve_support_vectors(problem, l2s)):
             is_settled = point.gap <= problem.tol  # the intercept is slow under a strong ridge
             points += [point] if is_settled else PathSolver(problem, point).solve(0 * l2, l2)
         return points
