@@ -8,7 +8,7 @@ from sklearn import linear_model, svm
 
 import wellposed as wp
 from wellposed.penalties import L1, L1L2, L2
-from wellposed.solvers import choice, quasi_newton, smooth
+from wellposed.solvers import choice, quasi_newton, smooth, support_vectors
 
 
 @pytest.mark.parametrize("seed", [*range(84), 481])
@@ -57,6 +57,7 @@ def test_quasi_newton_agrees_with_newton(monkeypatch, seed):
     options["sample_weight"] = rng.integers(0, 4, n) + (np.arange(n) < 10)
     options["offset"] = None if loss == "multinomial" else rng.normal(size=n) / 3
     X = sparse.csr_array(X) if seed % 2 else np.asarray(X, order="CF"[seed % 8 > 3])
+    monkeypatch.setattr(choice, "suits_dual", lambda problem: False)
     monkeypatch.setattr(quasi_newton, "_LEAST_SIZE", np.inf)
     newton = wp.path(X, y, L2(), alphas, **options)
     monkeypatch.setattr(quasi_newton, "_LEAST_SIZE", 0)
@@ -79,7 +80,7 @@ def test_dual_descent_agrees_with_newton(rng, monkeypatch, loss, fit_intercept):
     }
     y, alphas = rng.random(120) < 0.3, [10, 0.01, 1e-4]
     newton = wp.path(X, y, L2(), alphas, **options)
-    monkeypatch.setattr(choice, "_MANY_FEATURES", 0)
+    monkeypatch.setattr(support_vectors, "_MANY_FEATURES", 0)
     dual = wp.path(X, y, L2(), alphas, **options)
     np.testing.assert_allclose(dual.objectives, newton.objectives, atol=2e-9)
     np.testing.assert_allclose(dual.coefs.toarray(), newton.coefs.toarray(), atol=1e-2)

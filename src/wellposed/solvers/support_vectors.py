@@ -41,6 +41,8 @@ def suits_dual(problem: Problem) -> bool:
 class _Samples(ABC):
     """Each is scaled by its root weight, and its dual variable by the inverse."""
 
+    is_exact = False  # then further rounds are cheap, and settle the intercept to the last digits
+
     def __init__(self, problem: Problem, rows: Any, order: np.ndarray, boldness: float) -> None:
         self.problem, self.rows, view, statement = problem, rows, problem.view, problem.statement
         self.roots = view.root_weights[order]
@@ -83,6 +85,8 @@ class _Sparse(_Samples):
 class _Dense(_Samples):
     """The active-set method is exact, so it can afford a large reach, which saves rounds."""
 
+    is_exact = True
+
     def __init__(self, problem: Problem, view: DenseView) -> None:
         super().__init__(problem, view.toarray(), np.arange(view.shape[0]), 10.0)
         self.gram, self.face = self.rows @ self.rows.T, empty_face(view.shape[0])
@@ -111,10 +115,12 @@ def solve_support_vectors(problem: Problem, l2s: np.ndarray) -> list[Point]:
         duals = np.where(duals < last, np.minimum(duals, upper), upper)
         duals, accuracy, last = np.where(samples.norms > 0, duals, alone), 1e-2, upper
         terms = Terms(samples.norms, margins, np.zeros(n), upper, np.ones(n))
+        move = np.inf
         for _ in range(min(_ROUNDS, problem.max_iter)):
             duals = samples.solve(terms, duals, intercept, ridge, accuracy)
             coef = duals * samples.signs @ rows
-            intercept += samples.reach**2 * duals @ pushes
+            before, move = move, samples.reach**2 * duals @ pushes
+            intercept += move
             short = np.maximum(margins - rows @ coef * samples.signs - pushes * intercept, 0)
             objective = short @ (short if is_squared else roots) + l2 * coef @ coef / 2
             feasible = _balanced(duals, pushes) if view.centre else duals
@@ -122,7 +128,9 @@ def solve_support_vectors(problem: Problem, l2s: np.ndarray) -> list[Point]:
             bound = l2 * (feasible @ (margins - ridge * feasible / 2) - squares / 2)
             gap = max(objective - bound, 0.0) / max(problem.null.loss, objective, 1e-300)
             problem.rounds += 1
-            if gap <= problem.tol:
+            if gap <= problem.tol and not (
+                samples.is_exact and 1e-10 < abs(move) < abs(before) / 2
+            ):
                 break
             accuracy = max(accuracy / (30 if view.centre else 1e3), 1e-13)
         shift = view.offsets @ coef if isinstance(view, SparseView) else 0.0
