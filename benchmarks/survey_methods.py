@@ -204,6 +204,22 @@ def tuned(ours, target="y", **peers):
     return lambda d: case(d.X, getattr(d, target), None, ours(d), **peers)
 
 
+def same_grid(is_sparse):
+    """Tuned logistic regression, with 20 alphas for each side."""
+
+    def method(d):
+        top = float(np.abs(pulls(d, d.labels)).max()) if is_sparse else 100.0
+        alphas = top * np.geomspace(1, 1e-2 if is_sparse else 1e-5, 20)
+        solver = "liblinear" if is_sparse else "lbfgs"
+        peer = linear.LogisticRegressionCV(
+            Cs=1 / (0.8 * d.n * alphas), l1_ratios=[1.0 * is_sparse], solver=solver
+        )
+        ours = wp.Classifier(L1() if is_sparse else L2(), alphas=alphas)
+        return case(d.X, d.labels, None, ours, sklearn=peer)
+
+    return method
+
+
 METHODS = {
     "Lasso": elastic_net(1.0),
     "Elastic net": elastic_net(0.2),
@@ -230,12 +246,14 @@ METHODS = {
     "Tuned logistic, L2": tuned(
         lambda d: wp.Classifier(L2()), "labels", sklearn=linear.LogisticRegressionCV()
     ),
+    "... L2 on one grid": same_grid(False),
     "Tuned rows": tuned(lambda d: wp.MultiTaskRegressor(), "Y", sklearn=linear.MultiTaskLassoCV()),
     "Tuned logistic, L1": tuned(
         lambda d: wp.Classifier(),
         "labels",
         sklearn=linear.LogisticRegressionCV(l1_ratios=[1], solver="liblinear"),
     ),
+    "... L1 on one grid": same_grid(True),
     "Tuned signature": tuned(lambda d: wp.SignatureRegressor()),
     "Tuned group lasso": tuned(lambda d: wp.GroupLasso(runs(d))),
     "Tuned latent groups": tuned(lambda d: wp.GroupLasso(runs(d, 5), latent=True)),

@@ -1,6 +1,7 @@
 """A SciPy sparse matrix of any format, centred implicitly."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ class Sparse(Design):
             self.matrix = self.matrix.copy()
             self.matrix.sum_duplicates()
         check_finite(self.matrix, "X")
-        check_magnitudes(np.abs(self.matrix.data).max(initial=0.0, keepdims=True), "X")
+        check_magnitudes(
+            np.abs([self.matrix.data.min(initial=0.0), self.matrix.data.max(initial=0.0)]), "X"
+        )
 
     def subset(self, columns: np.ndarray) -> "Sparse":
         return Sparse(self.matrix[:, columns])
@@ -42,14 +45,15 @@ class SparseView(View):
         self, design: Sparse, weights: np.ndarray, centre: bool, standardize: bool
     ) -> None:
         super().__init__(design, weights, centre, standardize)
-        stored = design.matrix.copy() if self.shape == design.shape else design.matrix[self.rows]
-        means, variances, offsets = weigh_and_centre(
-            stored.indptr, stored.indices, stored.data, self.weights, centre
+        own = design.matrix if self.shape == design.shape else design.matrix[self.rows]
+        values, means, variances, offsets = weigh_and_centre(
+            own.indptr, own.indices, own.data, self.weights, centre
         )
         self._set_moments(means, variances)
         if standardize:
-            stored.data /= np.repeat(self.scales, np.diff(stored.indptr))
-        self.stored, self.offsets = stored, offsets / self.scales
+            values /= np.repeat(self.scales, np.diff(own.indptr))
+        self.stored, self.offsets = copy(own), offsets / self.scales
+        self.stored.data = values
 
     def gather(self, columns: np.ndarray) -> np.ndarray:
         dense = self.stored[:, columns].T.toarray(order="C")

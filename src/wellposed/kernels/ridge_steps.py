@@ -1,11 +1,12 @@
-"""The two costs of a step of L-BFGS: its direction, and its pass over a dense X."""
+"""The two costs of a step of L-BFGS: its direction, and its pass over X."""
 
 import numpy as np
 
 from wellposed.kernels.blas import add_multiple, combine_rows, dot
 from wellposed.kernels.compiler import jit
-from wellposed.kernels.losses import State, Targets, evaluate_span
+from wellposed.kernels.losses import State, Targets, evaluate, evaluate_span
 from wellposed.kernels.skinny import add_rows, row_products
+from wellposed.kernels.sparse import SparseColumns, add_stored, stored_dot
 
 _CACHED = 2**16  # entries of X that stay in the cache between their two products
 
@@ -93,4 +94,32 @@ def try_step(
             for j in range(width):
                 total[t, j] += unit * part[t, j]
                 part[t, j] = 0
+    return total
+
+
+@jit
+def try_sparse_step(
+    X: SparseColumns,
+    step: np.ndarray,
+    targets: Targets,
+    roots: np.ndarray,
+    state: State,
+    trial: State,
+) -> np.ndarray:
+    """The same for sparse columns, with the intercept last in `step`."""
+    (outputs, n), p = state.scores.shape, len(X.offsets)
+    change, total = np.empty(n), np.empty(step.shape)
+    for t in range(outputs):
+        change[:], shift = 0.0, step[t, p] - dot(step[t], X.offsets, p)
+        for j in range(p):
+            add_stored(X, j, step[t, j], change)
+        for i in range(n):
+            trial.scores[t, i] = state.scores[t, i] + (change[i] / roots[i] + shift)
+    evaluate(targets, trial)
+    for t in range(outputs):
+        for i in range(n):
+            change[i] = (trial.residuals[t, i] - state.residuals[t, i]) * roots[i]
+        total[t, p] = dot(change, roots, n)
+        for j in range(p):
+            total[t, j] = stored_dot(X, j, change) - X.offsets[j] * total[t, p]
     return total

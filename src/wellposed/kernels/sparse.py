@@ -39,30 +39,32 @@ def add_stored(X: SparseColumns, j: int, factor: float, vector: np.ndarray) -> N
 @jit
 def weigh_and_centre(
     starts: np.ndarray, rows: np.ndarray, values: np.ndarray, weights: np.ndarray, centre: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Multiply `values` by root weights in place. Returns means, variances and offsets.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """`values` times root weights, and the columns' means, variances and offsets.
 
     Only a column with no zeros can have a mean far larger than its spread. It is centred
     outright, which keeps the implicit centring of the others free of cancellation.
     """
-    p, roots = len(starts) - 1, np.sqrt(weights)
+    p, roots, out = len(starts) - 1, np.sqrt(weights), np.empty(len(values))
     means, variances, offsets = np.zeros(p), np.zeros(p), np.zeros(p)
     for j in range(p):
-        start, end = starts[j], starts[j + 1]
-        full = end - start == len(weights)
+        start, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
+        full = starts[j + 1] - starts[j] == len(weights)
         origin = values[start] if full else 0.0
         shift = covered = squares = 0.0
         for at in range(start, end):
-            shift += weights[rows[at]] * difference(values[at], origin)
-            covered += weights[rows[at]]
+            weight = weights[np.uint64(rows[at])]
+            shift += weight * difference(values[at], origin)
+            covered += weight
         means[j] = mean = origin + shift
         removed = mean if full and centre else 0.0
         for at in range(start, end):
-            squares += weights[rows[at]] * difference(values[at], mean) ** 2
-            values[at] = difference(values[at], removed) * roots[rows[at]]
+            root = roots[np.uint64(rows[at])]
+            squares += (root * difference(values[at], mean)) ** 2
+            out[at] = difference(values[at], removed) * root
         variances[j] = squares if full else squares + max(1 - covered, 0.0) * mean**2
         offsets[j] = mean if centre and not full else 0.0
-    return means, variances, offsets
+    return out, means, variances, offsets
 
 
 @jit

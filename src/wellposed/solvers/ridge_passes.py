@@ -9,10 +9,10 @@ import numpy as np
 
 from wellposed.designs import View
 from wellposed.designs.dense import DenseView
-from wellposed.designs.sparse import SparseView
+from wellposed.designs.sparse import SparseView, kernel_columns
 from wellposed.kernels.lanes import LANES
-from wellposed.kernels.losses import State, Targets, evaluate
-from wellposed.kernels.ridge_steps import try_step
+from wellposed.kernels.losses import State, Targets
+from wellposed.kernels.ridge_steps import try_sparse_step, try_step
 
 _WIDEST_GRAM = 200  # columns for one output, up to which a Gram matrix preconditions
 
@@ -76,16 +76,15 @@ class SparsePasses(Passes):
 
     def __init__(self, view: SparseView, targets: Targets) -> None:
         super().__init__(view, targets, view.shape[1] + 1)
-        self._transpose = view.stored.T
+        self.X = kernel_columns(view.stored, view.offsets)
 
     def scores(self, coef: np.ndarray) -> np.ndarray:
         return (self.view.stored @ coef.T).T / self.roots - (coef @ self.view.offsets)[:, None]
 
     def _products(self, residuals: np.ndarray) -> np.ndarray:
         centring = (residuals @ self.roots)[:, None] * self.view.offsets
-        return (self._transpose @ residuals.T).T - centring
+        return residuals @ self.view.stored - centring
 
     def attempt(self, step: np.ndarray, state: State, trial: State) -> np.ndarray:
-        np.add(state.scores, self.scores(step[:, :-1]) + step[:, -1:], out=trial.scores)
-        evaluate(self.targets, trial)
-        return self.correlate((trial.residuals - state.residuals) * self.roots)
+        data = self.targets, self.roots, state, trial
+        return try_sparse_step(self.X, step, *data) * (self.norms > 0)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from wellposed.designs.sparse import SparseView, kernel_columns
 from wellposed.kernels.face import Face, empty_face
+from wellposed.kernels.losses import evaluate, new_state
 from wellposed.kernels.newton import Samples, Solved, solve_smooth
 from wellposed.kernels.newton_steps import Block
 from wellposed.kernels.optimality import Certificates, Losses, Terms, certify, penalty_parts
@@ -35,7 +36,6 @@ class _Newton:
         )
         # Adding a constant to all of a multinomial's intercepts changes nothing, so one stays put.
         self.free = np.arange(problem.outputs > 1, problem.outputs if view.centre else 0)
-        self.load(np.empty(0, np.int64))
 
     def load(self, variables: np.ndarray) -> None:
         view, count = self.problem.view, len(self.free)
@@ -139,6 +139,8 @@ class SmoothSet(WorkingSet):
 
     def attempt(self, l1s: np.ndarray, l2s: np.ndarray, retry: bool) -> Attempt:
         problem = self.problem
+        if not len(self.variables):
+            self._newton.load(self.variables)
         iterations = min(problem.max_iter, 1000)
         return self._newton.solve(
             self.coef, self.intercepts, l1s, l2s, problem.null.loss, iterations
@@ -155,7 +157,15 @@ def fit_null(problem: Problem, guess: np.ndarray | None = None) -> Null:
     if guess is None:
         loss = problem.statement.loss
         guess = loss.first_intercepts(samples.targets.y, view.weights, samples.offsets)
-    fit = newton.solve(np.empty(0), guess * view.centre, zero, zero, 0.0, 200)
+    guess = guess * view.centre
+    if not isinstance(problem.statement.loss, Hinge):  # the guess is often exact
+        evaluate(samples.targets, state := new_state(samples.offsets + guess[:, None]))
+        residual = state.residuals * view.root_weights
+        pull = np.abs(residual @ view.root_weights).max() * view.centre
+        if pull <= 1e-13 * np.linalg.norm(residual):
+            return Null(residual.ravel(), float(state.values @ view.weights), guess)
+    newton.load(np.empty(0, np.int64))
+    fit = newton.solve(np.empty(0), guess, zero, zero, 0.0, 200)
     return Null(fit.residuals[0], float(fit.losses.values[0]), fit.intercepts[0])
 
 
