@@ -46,6 +46,16 @@ def test_support_vectors_agree_with_newton(monkeypatch, seed):
     assert found.gaps.max() <= 1e-9
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hinge_fit_survives_a_ridge_too_weak_for_its_dual(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 60))
+    y = X[:, :5].sum(axis=1) + 2 * rng.normal(size=300) > 0
+    found, plain = (wp.solve(X, y, L2(), alpha, loss="hinge") for alpha in (1e-40, 0))
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(plain.objective, abs=2e-9)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_quasi_newton_agrees_with_newton(monkeypatch, seed):
     rng = np.random.default_rng(seed)

@@ -70,8 +70,11 @@ def _solve_ridge(problem: Problem, l2s: np.ndarray, start: Point | None) -> list
         return points
     if suits_dual(problem):
         for l2, point in zip(l2s[:, None], solve_support_vectors(problem, l2s)):
-            is_settled = point.gap <= problem.tol  # the intercept is slow under a strong ridge
-            points += [point] if is_settled else PathSolver(problem, point).solve(0 * l2, l2)
+            # The intercept is slow under a strong ridge, and a tiny one leaves only rounding noise.
+            if not point.gap <= problem.tol:
+                start = point if point.objective < problem.null.loss else None
+                (point,) = PathSolver(problem, start).solve(0 * l2, l2)
+            points.append(point)
         return points
     reduced = None
     if is_wide:
