@@ -20,6 +20,7 @@ from wellposed.study.duplicates import _digests
 X = np.random.default_rng(0).normal(size=(60, 8))
 NOISE = np.random.default_rng(1).normal(size=60)
 COUNTS = np.r_[np.arange(59) % 4, 10]
+COVARIATES = "--covariates=site,age,arm"
 
 
 def fit(folder, y, *options, command="fit", **columns):
@@ -97,6 +98,70 @@ def test_select_reports_what_each_covariate_adds_to_each_lists_score(tmp_path, n
         np.testing.assert_allclose(reported, scores[1:] - scores[0], atol=1e-12)
     assert [each["mu"] for each in summary["covariates"]] == found.mu.tolist()
     assert page.count("c instead of a") == len(model.lists_) and 'href="#covariates"' in page
+
+
+def rebuilt_scores(run, entry, table):
+    """From the text files alone, as docs/formats.md describes."""
+
+    def rows(name):
+        found = pd.read_csv(run / name) if (run / name).exists() else pd.DataFrame()
+        found = found[found.mu == entry["mu"]] if "mu" in found else found
+        return zip(found.itertuples(), found.filter(like="coefficient").to_numpy())
+
+    scores = np.tile(entry["intercept"], (len(table), 1))
+    for row, coefs in rows("lists.csv" if "mu" in entry else "features.csv"):
+        scores += np.outer(np.log2(1 + table[row.feature]), coefs)
+    for row, coefs in rows("covariates.csv"):
+        values = table[row.covariate]
+        scores += np.outer(values if pd.isna(row.level) else values == row.level, coefs)
+    return scores
+
+
+def check_rebuilt(folder, command, n_classes, *options):
+    age, site, arm = np.arange(60.0), np.array(list("abc") * 20), np.array(list("pq") * 30)
+    y = 20 + 6 * X[:, 0] + 0.02 * age + (site == "a") - (arm == "p") + NOISE
+    y = pd.qcut(y, n_classes, list("uvw")[:n_classes]) if n_classes else y
+    columns = {"age": age, "site": site, "arm": arm} if COVARIATES in options else {}
+    columns |= {f"g{j}": 2 ** (8 + X[:, 0] + values) for j, values in enumerate(X.T)}
+    options += "--log", "--permutations=0"
+    summary, page = fit(folder, y, *options, command=command, **columns)
+    assert command == "fit" or summary["lists"][0]["size"] < summary["lists"][-1]["size"]
+    run, data, out = folder / "run", folder / "data.csv", folder / "predicted.csv"
+    for entry in summary["lists"]:
+        mu = [f"--mu={entry['mu']}"] if "mu" in entry else []
+        assert main(["predict", str(run), str(data), f"--out={out}", "--overwrite", *mu]) == 0
+        predicted = pd.read_csv(out).filter(like="score" if n_classes else "predicted")
+        expected = np.log(predicted) if "--loss=poisson" in options else predicted
+        np.testing.assert_allclose(
+            rebuilt_scores(run, entry, pd.read_csv(data)), expected, atol=1e-9
+        )
+        assert all(f">{value:+.6g}<" in page for value in entry["intercept"])
+
+
+@pytest.mark.parametrize("covariates", [[], [COVARIATES]])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("command", ["select", "fit"])
+def test_the_text_files_rebuild_the_model(tmp_path, command, n_classes, covariates):
+    check_rebuilt(tmp_path, command, n_classes, *covariates, *["--alpha=0.02"] * (command == "fit"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--model=ridge"],
+        ["--model=early-stopping"],
+        ["--model=best-subset", COVARIATES],
+        ["--loss=poisson", "--alpha=0.02", COVARIATES],
+        ["--alpha=1000"],
+    ],
+)
+def test_the_text_files_rebuild_other_linear_models(tmp_path, options):
+    check_rebuilt(tmp_path, "fit", 0, *options)
+
+
+def test_a_kernel_model_reports_no_intercept(tmp_path):
+    summary, page = fit(tmp_path, X[:, 0], "--model=kernel", "--alpha=0.1")
+    assert "intercept" not in summary["lists"][0] and "Intercept" not in page
 
 
 def test_early_stopping_takes_gamma(tmp_path):

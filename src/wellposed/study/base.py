@@ -43,6 +43,15 @@ def _contrasts(covariates: list[Covariate], coefs: np.ndarray) -> Iterator[dict[
                 yield {"name": name, "level": level, "reference": levels[0], "coefs": coef - own[0]}
 
 
+def _at_references(
+    covariates: list[Covariate], coefs: np.ndarray, intercept: np.ndarray
+) -> np.ndarray:
+    """The intercept that goes with `_contrasts`: it takes in each first category's coefficient."""
+    starts = np.cumsum([0, *(len(each.labels) for each in covariates)])
+    firsts = [start for start, each in zip(starts, covariates) if each.levels]
+    return intercept + coefs[:, firsts].sum(axis=1)
+
+
 class Study(ABC):
     """Made in steps, so that a caller can show each: `Study(...)`, `run`, then `write`."""
 
@@ -80,6 +89,10 @@ class Study(ABC):
     @abstractmethod
     def _covariate_coefs(self) -> list[np.ndarray]:
         """For each of those models, coefficients by output and encoded covariate."""
+
+    @abstractmethod
+    def _intercepts(self) -> list[np.ndarray]:
+        """For each of those models, its intercept by output. A kernel model lists none."""
 
     @abstractmethod
     def _own_summary(self) -> dict[str, Any]:
@@ -190,6 +203,14 @@ class Study(ABC):
             for term in _contrasts(self.model.covariates_, coefs)
         ]
 
+    def _reported_intercepts(self) -> list[np.ndarray]:
+        if not self.model.covariates_:
+            return self._intercepts()
+        return [
+            _at_references(self.model.covariates_, coefs, intercept)
+            for coefs, intercept in zip(self._covariate_coefs(), self._intercepts())
+        ]
+
     def _samples(
         self, cohort: Cohort, role: str, scores: np.ndarray, errors: np.ndarray
     ) -> list[dict[str, Any]]:
@@ -225,7 +246,10 @@ class Study(ABC):
         assessment, train, own = self.assessment, self.train, self._own_summary()
         classes, counts = np.unique(train.y, return_counts=True)
         cohorts = [train, self.test] if self.test else [train]
+        intercepts = self._reported_intercepts()
         for place, entry in enumerate(own["lists"]):
+            if intercepts:
+                entry["intercept"] = intercepts[place]
             errors = assessment.metrics[assessment.error_name][:, place]
             entry |= {"cv_error": errors.mean(), "cv_error_range": [errors.min(), errors.max()]}
             entry |= {name: values[:, place].mean() for name, values in assessment.metrics.items()}

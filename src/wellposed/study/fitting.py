@@ -44,6 +44,11 @@ class FitStudy(Study):
     def _covariate_coefs(self) -> list[np.ndarray]:
         return [_by_output(self.model.estimator_.coef_)[:, self.model.n_features_in_ :]]
 
+    def _intercepts(self) -> list[np.ndarray]:
+        if not hasattr(self.model, "coef_"):
+            return []
+        return [_by_output(np.reshape(self.model.estimator_.intercept_, (-1, 1)))[:, 0]]
+
     def _own_summary(self) -> dict[str, Any]:
         estimator, used = self.model.estimator_, self.model.used_columns()
         names = {wp.EarlyStopping: ["n_iter", "gamma"], wp.BestSubset: ["size"]}.get(

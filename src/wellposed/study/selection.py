@@ -37,6 +37,9 @@ class SelectionStudy(Study):
     def _covariate_coefs(self) -> list[np.ndarray]:
         return [each.covariate_coef for each in self.model.lists_]
 
+    def _intercepts(self) -> list[np.ndarray]:
+        return [each.intercept for each in self.model.lists_]
+
     def _own_summary(self) -> dict[str, Any]:
         model, stability = self.model, self.assessment.stability
         lists = [
