@@ -1,5 +1,6 @@
 """What a release stored must open in every later one. Never regenerate the files in stored/."""
 
+import io
 import json
 import shutil
 import zipfile
@@ -7,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.model_selection import ShuffleSplit
 
 import wellposed as wp
 from wellposed.cli import main
+from wellposed.io.columns import _field
+from wellposed.io.results import write_rows
 
 STORED = Path(__file__).parent / "stored"
 
@@ -38,6 +42,16 @@ def test_predictions_never_replace_the_model(tmp_path, capsys):
     assert main(["predict", str(folder), str(STORED / "table.csv"), *output]) == 1
     assert "is an input" in capsys.readouterr().err
     wp.load(folder)
+
+
+def test_both_writers_keep_formulas_from_running():
+    spaces = [letter for letter in map(chr, range(0x3001)) if letter.isspace()]
+    risky = ["\tx", "\rx", *(f"{space}{sign}x" for space in ["", *spaces] for sign in "=+-@")]
+    safe = ["", "x", " x", "x=1", "x\n=1"]
+    expected = [f'"\'{cell}"' for cell in risky] + [f'"{cell}"' for cell in safe]
+    write_rows(stream := io.StringIO(), risky + safe, [])
+    assert stream.getvalue() == ",".join(expected) + "\n"
+    assert pl.select(_field(pl.lit(pl.Series(risky + safe)))).to_series().to_list() == expected
 
 
 def header(content):

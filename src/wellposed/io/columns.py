@@ -12,11 +12,10 @@ from wellposed.io.reading.features import numeric_features
 from wellposed.io.reading.formats import read_grid
 from wellposed.io.reading.grid import Grid, as_text
 from wellposed.io.reading.numbers import MISSING, is_plain_number
-from wellposed.io.results import write_csv
+from wellposed.io.results import FORMULA, write_csv
 
-# What `is_plain_number` accepts, and what `write_csv` keeps from running as a formula.
+# What `is_plain_number` accepts.
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
-_FORMULA = r"^([\s\x1c-\x1f]*[-=+@]|[\t\r])"
 # The usual times, less those that polars reads and Python does not: year 0 and leap seconds.
 _USUAL_MOMENT = (
     r"(?-u)^[12]\d{3}-\d\d-\d\d"
@@ -74,7 +73,7 @@ def _digits(numbers: np.ndarray) -> pl.Series:
 def _field(text: pl.Expr) -> pl.Expr:
     """A number stays as it was read. All else is quoted, and is never a formula."""
     is_number = text.str.contains(_NUMBER) & ~text.str.contains(r"^0\d")  # 007 is a name
-    guarded = text.str.replace(_FORMULA, "'$1").str.replace_all('"', '""', literal=True)
+    guarded = text.str.replace(FORMULA.pattern, "'$1").str.replace_all('"', '""', literal=True)
     return pl.when(is_number).then(text).otherwise('"' + guarded + '"')
 
 

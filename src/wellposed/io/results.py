@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ import numpy as np
 from wellposed.atomic import staging
 
 FORMAT = 1
+# Text that a spreadsheet would run as a formula. Python and polars read the pattern alike.
+FORMULA = re.compile(r"^([\s\x1c-\x1f]*[-=+@]|[\t\r])")
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
@@ -131,10 +134,7 @@ def leading_lines(peaks: np.ndarray, at_choice: np.ndarray, limit: int) -> np.nd
 
 def _as_text(cell: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    risky = isinstance(cell, str) and (
-        cell.lstrip().startswith(tuple("=+-@")) or cell[:1] in ("\t", "\r")
-    )
-    return f"'{cell}" if risky else cell
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 def write_rows(stream: IO[str], header: list[str], rows: Iterable[Iterable[Any]]) -> None:
