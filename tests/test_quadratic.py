@@ -1,6 +1,7 @@
 """Tikhonov, kernels and early stopping against closed forms and scikit-learn."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -202,6 +203,17 @@ def test_nystrom_is_optimal_in_the_span_of_its_centres(rng):
     )
     np.testing.assert_allclose(model.predict(X), A @ dual + y.mean(), atol=1e-7)
     assert not model.is_exact_ and model.gap_ < 1e-9
+
+
+@pytest.mark.parametrize("alpha", [1e-30, 1e-300, 1e-320])
+def test_a_vanishing_alpha_gives_the_unpenalized_kernel_fit(rng, alpha):
+    X, y = rng.normal(size=(200, 1)), rng.normal(size=200)
+    with pytest.warns(wp.ConvergenceWarning) as caught:
+        model = wp.KernelTikhonov(alpha).fit(X, y)
+    assert len(caught) == 1 and model.gap_ < 1
+    with warnings.catch_warnings(action="ignore", category=wp.ConvergenceWarning):
+        unpenalized = wp.KernelTikhonov(0).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), unpenalized.predict(X), atol=1e-3)
 
 
 def test_gamma_is_tuned_with_alpha(rng):

@@ -77,10 +77,13 @@ class Spectrum(ABC):
             block *= self.roots[band, None]
             yield band, block
 
-    def _filtered(self, alphas: np.ndarray) -> np.ndarray:
-        """`projections / (values + alpha)` by alpha, output and eigenvalue; 0 / 0 counts as 0."""
+    def _filtered(self, alphas: np.ndarray, least: float = 0.0) -> np.ndarray:
+        """`projections / (values + alpha)` by alpha, output and eigenvalue.
+
+        It is zero where the divisor is `least` or less.
+        """
         sums = self.values + alphas[:, None]
-        return self.projections / np.where(sums > 0, sums, np.inf)[:, None]
+        return self.projections / np.where(sums > least, sums, np.inf)[:, None]
 
     @abstractmethod
     def _left_vectors(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -274,7 +277,9 @@ class Dual(Spectrum):
         """The residuals over alpha."""
         if (solved := self._resolvent.solve(self.target, alphas)) is not None:
             return solved
-        return _times(self._filtered(alphas) * self._kept(), self._vectors.T)
+        # Dividing by less than the kernel's rounding error would only magnify that error.
+        filtered = self._filtered(alphas, EPSILON * self._top)
+        return _times(filtered * self._kept(), self._vectors.T)
 
     def _kept(self) -> np.ndarray | bool:
         """The eigenvalues that a solution uses."""
