@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import fields
 
 import numpy as np
@@ -163,3 +165,31 @@ def test_riboflavin(real_data):
     table = wp.read_table(real_data / "riboflavin.csv.gz", target="label")
     result = wp.assess(wp.SignatureRegressor(), table.X, table.y, **QUICK)
     assert result.metrics["r2"].min() > 0.55
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+@pytest.mark.parametrize("threads", [0, 1])
+def test_an_interrupt_while_workers_start_takes_effect_quietly(threads):
+    code = f"""
+import os, signal, threading, time
+from wellposed.assessment.workers import in_processes
+
+def arguments():
+    yield from [(0,)] * 3
+    time.sleep(0.1)  # the workers are importing their libraries
+    os.killpg(os.getpid(), signal.SIGINT)
+    time.sleep(0.3)
+    yield (0,)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for _ in range({threads}):
+    threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+try:
+    list(in_processes(time.sleep, arguments(), 2))
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, start_new_session=True, timeout=100
+    )
+    assert (run.stdout, run.stderr) == (b"stopped\n", b"")

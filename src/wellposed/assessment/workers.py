@@ -3,8 +3,10 @@
 import gc
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,21 @@ def in_processes(
     function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], n_jobs: int
 ) -> Iterator[Any]:
     """Start `function(*each)` for all the arguments. The results come in order."""
-    with (
-        parallel_config("loky", inner_max_num_threads=1, initializer=_prepare),
-        _ignoring_interrupts(),
-    ):
-        # Copy-on-write maps are writable, so workers need no kernels for read-only arrays.
-        pool = Parallel(n_jobs, return_as="generator", mmap_mode="c")
-        return pool(delayed(function)(*each) for each in arguments)
+    results = None
+    try:
+        with (
+            parallel_config("loky", inner_max_num_threads=1, initializer=_prepare),
+            _deferring_interrupts(),
+        ):
+            # Copy-on-write maps are writable, so workers need no kernels for read-only arrays.
+            pool = Parallel(n_jobs, return_as="generator", mmap_mode="c")
+            results = pool(delayed(function)(*each) for each in arguments)
+    except KeyboardInterrupt as interrupt:
+        if results is not None:
+            time.sleep(0.2)  # loky prints a KeyError if it is stopped before it has queued its jobs
+            results.throw(interrupt)  # ends the processes, with no warning about unused results
+        raise
+    return results
 
 
 @contextmanager
@@ -38,21 +48,27 @@ def starting(n_jobs: int) -> Iterator[None]:
 
 
 @contextmanager
-def _ignoring_interrupts() -> Iterator[None]:
-    """Processes started meanwhile ignore Ctrl-C from their first line, and leave it to us."""
-    handler = signal.getsignal(signal.SIGINT)
-    if handler is None or threading.current_thread() is not threading.main_thread():
+def _deferring_interrupts() -> Iterator[None]:
+    """Ctrl-C takes effect afterwards. Processes started meanwhile block it, and leave it to us."""
+    handler, arrived = signal.getsignal(signal.SIGINT), []
+    is_main = threading.current_thread() is threading.main_thread()
+    if handler is None or not is_main or not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    resource_tracker.ensure_running()  # it unblocks the signal when it starts
+    signal.signal(signal.SIGINT, lambda *_: arrived.append(True))  # another thread may receive it
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
     finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         signal.signal(signal.SIGINT, handler)
+        if arrived:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _prepare() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # also where that is not inherited
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # which also drops one that is waiting
     np.empty(2**24, np.uint8)  # once it has freed this much, glibc reuses smaller blocks
     import wellposed.assessment.parallel  # noqa: F401
 
