@@ -73,6 +73,23 @@ def test_variances_meet_the_optimality_conditions(seed):
         np.testing.assert_allclose(pulls[columns], direction, atol=1e-4)
 
 
+def test_rows_reach_a_distant_alpha_at_once(rng):
+    X, Y = rng.normal(size=(100, 200)), rng.normal(size=(100, 2))
+    Y[:, 0] += X[:, :5].sum(axis=1)
+    path = wp.path(X, Y, wp.penalties.RowL2(), n_alphas=30, alpha_min_ratio=2e-4)
+    fit = wp.solve(X, Y, wp.penalties.RowL2(), path.alphas[-1])
+    assert fit.status == "optimal"
+    np.testing.assert_allclose(fit.coef, path[-1].coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_overlapping_groups_leave_a_constant_column_at_zero(seed):
+    X = np.random.default_rng(seed).normal(size=(30, 40)).cumsum(axis=1)
+    X[:, 4] = 0.1
+    groups = [list(range(j, j + 6)) for j in range(0, 35, 2)]
+    assert not wp.path(X, X[:, 3] - X[:, 6], GroupL2(groups), n_alphas=20).coefs[:, [4]].nnz
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_value_and_prox_against_cvxpy(rng, kind):
     penalty, expression = random_penalty(rng, kind, 7, 3)

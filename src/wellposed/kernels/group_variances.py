@@ -158,23 +158,30 @@ def _steps(
     residual: np.ndarray,
     pulls: np.ndarray,
     goal: float,
+    is_bold: bool,
 ) -> tuple[np.ndarray, float]:
-    """Move the variances while this factor serves. Returns the last pulls and their error."""
+    """Move the variances while this factor serves. Returns the last pulls and their error.
+
+    A bold step uses that a pressure's reciprocal is nearly linear in its variance. It goes much
+    farther than Newton's plain step, but only that one is sure to point downhill.
+    """
     pressures, members, size = _pressures(groups, pulls), np.empty(len(variances), np.int64), 0
     for group in range(len(variances)):
         members[size] = group
         size += variances[group] > 0 or pressures[group] > _NEARLY_IN
     members, error = members[:size], _error(variances, pressures)
     hessian, free = _hessian(groups, members, L, pulls), empty_face(size)
-    norms, start, slopes, zeros = np.empty(size), np.empty(size), np.empty(size), np.zeros(size)
-    for a in range(size):
-        norms[a] = np.sqrt(hessian[a, a])
-    terms, none = Terms(norms, zeros, zeros, np.full(size, np.inf), zeros), np.zeros(1)
+    norms, prices, start, slopes = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    for a, g in enumerate(members):
+        norms[a], prices[a] = np.sqrt(hessian[a, a]), groups.thresholds[g] ** 2 / 2
+    terms = Terms(norms, prices, np.zeros(size), np.full(size, np.inf), np.zeros(size))
+    l1, l2 = np.ones(1), np.zeros(1)
     while error > goal:
-        for a, g in enumerate(members):  # a pressure's reciprocal is nearly linear in its variance
+        for a, g in enumerate(members):
             start[a] = variances[g]
-            slopes[a] = (pressures[g] * groups.thresholds[g]) ** 2 * (pressures[g] - 1)
-        moved = solve_on_gram(hessian, free, terms, start, slopes, none, none, 0.0, np.int64(100))
+            weight = 2 * pressures[g] ** 2 if is_bold else pressures[g] + 1
+            slopes[a] = prices[a] * (1 + weight * (pressures[g] - 1))
+        moved = solve_on_gram(hessian, free, terms, start, slopes, l1, l2, 0.0, np.int64(100))
         for a, g in enumerate(members):
             variances[g] = moved[0, a]
         sums = _by_column(groups, variances)
@@ -196,7 +203,7 @@ def solve_variances(
     Returns whether they sufficed. If not, `coef` is the best ridge fit found.
     """
     (outputs, n), (X, _, starts, thresholds) = target.shape, groups
-    count, L, stalls = len(thresholds), np.empty((n, n)), 0
+    count, L, stalls, misses = len(thresholds), np.empty((n, n)), 0, 0
     variances, kept, least, error = np.zeros(count), np.zeros(count), np.inf, np.inf
     for g in range(count):
         for k in range(starts[g], starts[g + 1]):
@@ -216,13 +223,17 @@ def solve_variances(
         if stalls == _MOST_STALLS:
             break
         if not value <= least * (1 + 1e-13) or value == np.inf:  # the steps went too far
+            misses += 1
             for g in range(count):
                 variances[g] = kept[g] + (variances[g] - kept[g]) / 4
+            if misses == 3:  # start again from the best, with plain steps
+                variances, least = kept.copy(), np.inf
             continue
+        misses *= misses >= 3
         least, pulls = value, inner_products(residual, X)
         kept = variances.copy()
         _spread(groups, variances, pulls, coef)
-        pulls, error = _steps(groups, L, target, variances, residual, pulls, goal)
+        pulls, error = _steps(groups, L, target, variances, residual, pulls, goal, misses < 3)
         if error <= goal:
             _spread(groups, variances, pulls, coef)
             return True

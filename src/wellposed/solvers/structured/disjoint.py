@@ -40,6 +40,7 @@ def _decorrelated(block: np.ndarray, starts: np.ndarray) -> tuple[Any, np.ndarra
 class Disjoint(Grouped):
     """Groups that share no variable, though latent variables may share a column."""
 
+    takes_strides = True
     is_stiff = False  # whether descent alone has proved too slow
     sweeps = 0.0  # what the last fit by descent and Newton's method cost, in sweeps
     can_vary = True  # until the method of variances has failed on this patch

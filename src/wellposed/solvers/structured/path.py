@@ -15,6 +15,7 @@ from wellposed.solvers.structured.patch import Patch, Smooth, State
 from wellposed.solvers.structured.structure import Fit, Structure
 
 _BATCH, _BATCH_SPAN = 8, 0.6  # points at most, and the factor by which alpha falls within them
+_LEAP, _STRIDE, _MOST_STRIDES = 0.05, 0.2, 8  # factors of alpha: too far at once, and near enough
 _FEW = 64  # variables, which are quicker to solve on than to screen
 _LARGE = 12  # a patch is large from this fraction of all variables on
 
@@ -94,6 +95,25 @@ class StructuredPath:
 
     def solve(self, alphas: np.ndarray) -> list[Solved]:
         """For positive, decreasing alphas."""
+        stops = self._with_strides(alphas) if self.structure.takes_strides else alphas
+        solved = self._solve(stops)
+        if len(stops) > len(alphas):
+            solved = [each for each, is_asked in zip(solved, np.isin(stops, alphas)) if is_asked]
+        remedy = f"Raise max_iter (now {self.max_iter}), or standardize the columns."
+        warn_of_gaps([each.gap for each in solved], self.tol, remedy)
+        return solved
+
+    def _with_strides(self, alphas: np.ndarray) -> np.ndarray:
+        stops = [self.alpha_max()]
+        for alpha in alphas.tolist():
+            last = min(stops[-1], stops[0])
+            if alpha < _LEAP * last:
+                count = min(int(np.log(alpha / last) / np.log(_STRIDE)), _MOST_STRIDES)
+                stops += np.geomspace(last, alpha, count + 2)[1:-1].tolist()
+            stops.append(alpha)
+        return np.array(stops[1:])
+
+    def _solve(self, alphas: np.ndarray) -> list[Solved]:
         structure, count, (known, null) = self.structure, len(self.factors), self.null
         screens = structure.has_working_sets and self.size > _FEW
         outlook = Outlook(self.view, structure, self._null_pulls) if screens else None
@@ -130,8 +150,6 @@ class StructuredPath:
             self.rounds += 1
             solved += [self._solved(fit, variables) for fit in fits[:good]]
             trail = [(rows, coef) for coef in coefs[good : good + 3]]
-        remedy = f"Raise max_iter (now {self.max_iter}), or standardize the columns."
-        warn_of_gaps([each.gap for each in solved], self.tol, remedy)
         return solved
 
     def _solved(self, fit: Fit, variables: np.ndarray) -> Solved:

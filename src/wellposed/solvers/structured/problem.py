@@ -232,6 +232,7 @@ class Shared(Structured):
             if loss.is_likelihood and len(terms.free):
                 # Raises if these columns alone separate the classes.
                 plain_fit(view, terms, terms.free)
+        self._idle = np.flatnonzero((view.norms == 0) & structure.has_working_sets)
         self.has_intercepts = view.centre and (
             isinstance(view, SparseView) or not smooth.is_squared
         )
@@ -258,6 +259,7 @@ class Shared(Structured):
             sums[:, self.terms.free] += solved.effects[self.has_intercepts :].T
         else:
             sums = self._summed(solved, view.shape[1])
+            sums[:, self._idle] = 0.0  # constant columns, where splitting leaves rounding errors
         if self.has_intercepts:
             intercepts = intercepts + solved.effects[0]
         if isinstance(view, SparseView):

@@ -28,6 +28,7 @@ class Structure:
 
     l2_ratio = 0.0
     has_working_sets = False
+    takes_strides = False  # whether a distant alpha is best reached through others
     is_rotation_invariant = False  # of features, which confines the solution to X's row space
     solver = "auto"
     roots: Any = None  # as in `Metric`, for the penalized variables, where they are at hand
