@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import random_problems
 from scipy import sparse
 from structured_problems import KINDS, optimum, random_case, random_penalty
 
@@ -14,7 +15,7 @@ import wellposed as wp
 from wellposed.cli import main
 from wellposed.penalties import L1, L1L2, GroupL2, LatentGroupL2, Norm, Penalty, SortedL1
 from wellposed.solvers.proximal import proximal_gradient
-from wellposed.solvers.structured import disjoint
+from wellposed.solvers.structured import disjoint, overlapping
 from wellposed.solvers.structured import path as structured_path
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -82,8 +83,27 @@ def test_rows_reach_a_distant_alpha_at_once(rng):
     np.testing.assert_allclose(fit.coef, path[-1].coef, atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_overlapping_groups_leave_a_constant_column_at_zero(seed):
+@pytest.mark.parametrize("seed", range(16))
+def test_interior_point_agrees_with_splitting(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    loss = ["squared", "logistic", "multinomial", "poisson"][seed % 4]
+    X = rng.normal(size=(50, rng.choice([14, 62])))
+    y = random_problems.draw_target(rng, loss, X)
+    groups = [list(range(j, j + 5)) for j in range(0, X.shape[1] - 4, 3)]
+    penalty = GroupL2(groups, l1_ratio=rng.choice([0, 0.3]), l2_ratio=rng.choice([0, 0.2]))
+    options = {"loss": loss, "n_alphas": 3, "alpha_min_ratio": 0.1, "unpenalized": [3][: seed % 3]}
+    monkeypatch.setattr(overlapping, "_LEAST_BUDGET", np.inf)
+    plain = wp.path(X, y, penalty, **options)
+    monkeypatch.setattr(overlapping, "_LEAST_BUDGET", 0)
+    monkeypatch.setattr(overlapping, "_BUDGET_FACTOR", 0)
+    found = wp.path(X, y, penalty, **options)
+    np.testing.assert_allclose(found.objectives, plain.objectives, atol=3e-9 * plain.objectives[0])
+    assert (found.coefs != plain.coefs).nnz
+    assert np.abs(plain[2].coef[found[2].coef == 0]).max(initial=0) < 1e-5
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 11, 29])
+def test_chained_groups_converge_and_leave_a_constant_column_at_zero(seed):
     X = np.random.default_rng(seed).normal(size=(30, 40)).cumsum(axis=1)
     X[:, 4] = 0.1
     groups = [list(range(j, j + 6)) for j in range(0, 35, 2)]

@@ -195,9 +195,9 @@ class Disjoint(Grouped):
         """Descend for as long as that is cheaper than either second-order method."""
 
         def costs(state: State) -> tuple[float, float]:
-            return newton_cost(self.groups, patch, state), self._variance_cost(
-                patch, state.coef, left
-            )
+            return newton_cost(
+                self.groups, patch, np.count_nonzero(state.coef)
+            ), self._variance_cost(patch, state.coef, left)
 
         cost = min(costs(fit.state))
         goal = min(tol, fit.gap / 10) if patch.smooth.is_squared else fit.gap / 100

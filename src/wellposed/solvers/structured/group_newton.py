@@ -42,9 +42,9 @@ def sweep_cost(patch: Patch, size: int) -> float:
     return size * (15 + 0.15 * patch.block.size / max(patch.block.shape[0], 1)) + 500
 
 
-def newton_cost(groups: Groups, patch: Patch, state: State) -> float:
-    """In sweeps over the support."""
-    size, n = int(np.count_nonzero(state.coef)) + patch.free, state.residual.size
+def newton_cost(groups: Groups, patch: Patch, nonzero: Any) -> float:
+    """In sweeps over a support of so many entries."""
+    size, n = int(nonzero) + patch.free, patch.smooth.offsets.size
     count = min(len(groups.weights), size)
     least, short = min(size, n + count), min(size, n)
     if least > _LARGEST_SYSTEM or size * max(n, least) > _LARGEST_ROOT:

@@ -1,4 +1,4 @@
-"""A sum of norms over overlapping groups: proximal gradient, then Newton's method."""
+"""A sum of norms over overlapping groups: proximal steps, Newton's, or an interior point."""
 
 from copy import copy
 from typing import Self
@@ -10,16 +10,19 @@ from wellposed.penalties import Penalty
 from wellposed.penalties.groups import Layout
 from wellposed.solvers.structured.group_newton import newton_cost
 from wellposed.solvers.structured.grouped import Grouped
+from wellposed.solvers.structured.interior import Interior
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit
 
 _SPARE = 1e-3
+_LEAST_BUDGET, _BUDGET_FACTOR = 30, 2  # iterations before the interior-point method
 
 
 class Overlapping(Grouped):
     """A sum of norms over groups that share variables. Each prox resumes the last one's dual."""
 
     shares = np.empty((0, 0))
+    has_own_shares = False  # then the certificate takes `shares` as they are
     patience = 0  # sweeps that the certificate may spend on `split_pulls`
 
     def __init__(self, penalty: Penalty, layout: Layout) -> None:
@@ -43,6 +46,8 @@ class Overlapping(Grouped):
     def _gap(
         self, patch: Patch, state: State, pulls: np.ndarray, alpha: float, value: float
     ) -> tuple[float, float]:
+        if self.has_own_shares:
+            return super()._gap(patch, state, pulls, alpha, value)
         coef, step = state.coef[patch.free :], self.next_step(patch) / 100
         own = pulls - alpha * self.l2_ratio * coef
         self._shrink(coef + step * own, step * alpha, 50)
@@ -59,8 +64,31 @@ class Overlapping(Grouped):
                 self.shares = shares
 
     def solve(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int) -> Fit:
+        """The interior-point method takes over where the others prove slow."""
         self.patience = 0 if coef[patch.free :].any() else 1000
-        return super().solve(patch, coef, alpha, tol, max_iter)
+        budget = _LEAST_BUDGET + _BUDGET_FACTOR * newton_cost(self.groups, patch, coef.size)
+        if self.solver != "auto" or budget >= max_iter / 2:
+            return super().solve(patch, coef, alpha, tol, max_iter)
+        fit = super().solve(patch, coef, alpha, tol, int(budget))
+        if fit.gap <= tol:
+            return fit
+        inner = self._through_interior(patch, fit.state, alpha, tol)
+        return inner or super().solve(patch, fit.state.coef, alpha, tol, max_iter - int(budget))
+
+    def _through_interior(self, patch: Patch, start: State, alpha: float, tol: float) -> Fit | None:
+        interior, judge = Interior(self.groups, self.l2_ratio, patch, start, alpha), copy(self)
+        judge.has_own_shares = True
+        for level in interior.steps():
+            if level < tol / 100:
+                judge.shares = interior.shares()
+                for least in (level**0.5, 1e3 * level):
+                    state = interior.rounded(least)
+                    state, is_settled = self.settle(patch, state) if patch.free else (state, True)
+                    fit = judge.certify(patch, state, alpha, tol)
+                    if is_settled and fit.gap <= tol:
+                        self.shares = judge.shares
+                        return fit
+        return None
 
     def level(self, pulls: np.ndarray, least: float) -> float:
         return least + level_beyond(self.groups, pulls, self.shares, least).max(initial=0.0)
@@ -105,7 +133,9 @@ class Overlapping(Grouped):
     ) -> tuple[State, int]:
         self.patience = spent * (spent > 50)
         state, count = super().improve(patch, fit, alpha, tol, spent, left)
-        if count == left or newton_cost(self.groups, patch, state) > 5 * (count + spent):
+        if count == left or newton_cost(self.groups, patch, np.count_nonzero(state.coef)) > 5 * (
+            count + spent
+        ):
             return state, count
         for _ in range(3):  # which squares the error each time, if the groups are the right ones
             before, state = state, self.polish(patch, state, alpha)
