@@ -90,16 +90,27 @@ def test_interior_point_agrees_with_splitting(monkeypatch, seed):
     X = rng.normal(size=(50, rng.choice([14, 62])))
     y = random_problems.draw_target(rng, loss, X)
     groups = [list(range(j, j + 5)) for j in range(0, X.shape[1] - 4, 3)]
-    penalty = GroupL2(groups, l1_ratio=rng.choice([0, 0.3]), l2_ratio=rng.choice([0, 0.2]))
+    ratios = {"l1_ratio": rng.choice([0, 0.3]), "l2_ratio": rng.choice([0, 0.2])}
+    penalty, kind = GroupL2(groups, **ratios), overlapping.Overlapping
+    if seed % 3 == 0:
+        penalty, kind = LatentGroupL2(groups, **ratios), disjoint.Disjoint
+        monkeypatch.setattr(kind, "can_vary", False)
     options = {"loss": loss, "n_alphas": 3, "alpha_min_ratio": 0.1, "unpenalized": [3][: seed % 3]}
-    monkeypatch.setattr(overlapping, "_LEAST_BUDGET", np.inf)
+    monkeypatch.setattr(kind, "budget", (np.inf, 1))
     plain = wp.path(X, y, penalty, **options)
-    monkeypatch.setattr(overlapping, "_LEAST_BUDGET", 0)
-    monkeypatch.setattr(overlapping, "_BUDGET_FACTOR", 0)
+    monkeypatch.setattr(kind, "budget", (0, 0))
     found = wp.path(X, y, penalty, **options)
     np.testing.assert_allclose(found.objectives, plain.objectives, atol=3e-9 * plain.objectives[0])
     assert (found.coefs != plain.coefs).nnz
     assert np.abs(plain[2].coef[found[2].coef == 0]).max(initial=0) < 1e-5
+
+
+def test_latent_groups_converge_on_a_random_walk():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(60, 300)).cumsum(axis=1)
+    y = X[:, 3] - X[:, 6] + rng.normal(size=60) > 0
+    penalty = LatentGroupL2([list(range(j, min(j + 6, 300))) for j in range(0, 300, 2)])
+    assert set(wp.path(X, y, penalty, n_alphas=20, loss="logistic").statuses) == {"optimal"}
 
 
 @pytest.mark.parametrize("seed", [0, 1, 3, 11, 29])

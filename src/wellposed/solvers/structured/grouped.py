@@ -1,4 +1,4 @@
-"""What disjoint and overlapping groups share: restriction, the gap, and Newton's step."""
+"""What disjoint and overlapping groups share: restriction, the gap, and second-order steps."""
 
 from copy import copy
 from typing import Self
@@ -9,7 +9,8 @@ from wellposed.kernels.groups import Groups, group_norm, shrink_groups
 from wellposed.penalties import Penalty
 from wellposed.penalties.grouping import Membership
 from wellposed.penalties.groups import Layout
-from wellposed.solvers.structured.group_newton import face_of, solve_newton
+from wellposed.solvers.structured.group_newton import face_of, newton_cost, solve_newton
+from wellposed.solvers.structured.interior import Interior
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit, Structure
 
@@ -19,6 +20,8 @@ _LARGEST_TRACE = 3e9  # multiplications, for exact degrees of freedom
 class Grouped(Structure):
     has_working_sets = is_certified = True
     directions = None
+    # Before the interior-point method: so many iterations, and the cost of so many Newton steps.
+    budget = 300, 15
     kept: np.ndarray  # the groups that a restriction has
 
     def __init__(self, penalty: Penalty, layout: Layout) -> None:
@@ -56,6 +59,34 @@ class Grouped(Structure):
         return alpha * value + conjugate - np.vdot(pulls, state.coef[patch.free :]), alpha
 
     def solve(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int) -> Fit:
+        """The interior-point method takes over where the others prove slow."""
+        budget = self.budget[0] + self.budget[1] * newton_cost(self.groups, patch, coef.size)
+        if self.solver != "auto" or not budget < max_iter / 2:
+            return self._refined(patch, coef, alpha, tol, max_iter)
+        fit = self._refined(patch, coef, alpha, tol, int(budget))
+        if fit.gap <= tol:
+            return fit
+        inner = self._through_interior(patch, fit.state, alpha, tol)
+        return inner or self._refined(patch, fit.state.coef, alpha, tol, max_iter - int(budget))
+
+    def _through_interior(self, patch: Patch, start: State, alpha: float, tol: float) -> Fit | None:
+        interior = Interior(self.groups, self.l2_ratio, patch, start, alpha)
+        for level in interior.steps():
+            for least in (level**0.5, 1e3 * level) if level < tol / 100 else ():
+                state = interior.rounded(least)
+                state, is_settled = self.settle(patch, state) if patch.free else (state, True)
+                fit = self._judge(interior).certify(patch, state, alpha, tol)
+                if is_settled and fit.gap <= tol:
+                    return fit
+        return None
+
+    def _judge(self, interior: Interior) -> Self:
+        """This penalty, with whatever its certificate can use of the interior point."""
+        return self
+
+    def _refined(
+        self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int
+    ) -> Fit:
         """The gap is the square of an error in a group's direction, so that is checked as well."""
         fit = super().solve(patch, coef, alpha, tol, max_iter)
         face = face_of(self.groups, self.l2_ratio, patch, fit.state, alpha)

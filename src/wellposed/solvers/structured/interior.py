@@ -1,4 +1,4 @@
-"""An interior-point method for overlapping groups, where first-order methods and faces stall.
+"""An interior-point method for groups, where first-order methods and faces stall.
 
 Chains of groups can have lengths that fall geometrically, so no face stands out. Here group g has
 a direction u in the unit ball and a length t, with `b_g = t u`, and t times u's slack is led to

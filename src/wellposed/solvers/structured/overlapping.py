@@ -15,12 +15,12 @@ from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit
 
 _SPARE = 1e-3
-_LEAST_BUDGET, _BUDGET_FACTOR = 30, 2  # iterations before the interior-point method
 
 
 class Overlapping(Grouped):
     """A sum of norms over groups that share variables. Each prox resumes the last one's dual."""
 
+    budget = 30, 2
     shares = np.empty((0, 0))
     has_own_shares = False  # then the certificate takes `shares` as they are
     patience = 0  # sweeps that the certificate may spend on `split_pulls`
@@ -64,31 +64,13 @@ class Overlapping(Grouped):
                 self.shares = shares
 
     def solve(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int) -> Fit:
-        """The interior-point method takes over where the others prove slow."""
         self.patience = 0 if coef[patch.free :].any() else 1000
-        budget = _LEAST_BUDGET + _BUDGET_FACTOR * newton_cost(self.groups, patch, coef.size)
-        if self.solver != "auto" or budget >= max_iter / 2:
-            return super().solve(patch, coef, alpha, tol, max_iter)
-        fit = super().solve(patch, coef, alpha, tol, int(budget))
-        if fit.gap <= tol:
-            return fit
-        inner = self._through_interior(patch, fit.state, alpha, tol)
-        return inner or super().solve(patch, fit.state.coef, alpha, tol, max_iter - int(budget))
+        return super().solve(patch, coef, alpha, tol, max_iter)
 
-    def _through_interior(self, patch: Patch, start: State, alpha: float, tol: float) -> Fit | None:
-        interior, judge = Interior(self.groups, self.l2_ratio, patch, start, alpha), copy(self)
-        judge.has_own_shares = True
-        for level in interior.steps():
-            if level < tol / 100:
-                judge.shares = interior.shares()
-                for least in (level**0.5, 1e3 * level):
-                    state = interior.rounded(least)
-                    state, is_settled = self.settle(patch, state) if patch.free else (state, True)
-                    fit = judge.certify(patch, state, alpha, tol)
-                    if is_settled and fit.gap <= tol:
-                        self.shares = judge.shares
-                        return fit
-        return None
+    def _judge(self, interior: Interior) -> Self:
+        judge = copy(self)
+        judge.shares, judge.has_own_shares = interior.shares(), True
+        return judge
 
     def level(self, pulls: np.ndarray, least: float) -> float:
         return least + level_beyond(self.groups, pulls, self.shares, least).max(initial=0.0)
