@@ -11,7 +11,7 @@ from wellposed.designs.dense import DenseView
 from wellposed.solvers.problem import TOL
 
 _LEAST_SIZE = 10**5  # entries
-_LEAST_ALPHA = 1e-6  # of a column's or row's squared length, below which float32 cannot see it
+_LEAST_ALPHA = 1e-6  # of the longest column's squared length; float32 cannot see less
 _LEAST_GAIN = 30  # the factor by which a round must shrink the error, until that is `_ERROR`
 _ERROR, _ROUNDS = 1e-13, 10
 
@@ -22,12 +22,10 @@ def refined_ridge(view: View, targets: np.ndarray, alpha: float) -> tuple[np.nda
     It is None where that would be slower, or where X is too ill-conditioned.
     """
     (n, p), top = view.shape, view.norms.max()
-    is_suited = (
-        isinstance(view, DenseView) and n * p >= _LEAST_SIZE and 20 * len(targets) <= min(n, p)
-    )
-    if not (is_suited and alpha > _LEAST_ALPHA * top**2 > 0 and targets.any()):
+    if not isinstance(view, DenseView) or n * p < _LEAST_SIZE or 20 * len(targets) > min(n, p):
         return None
-    assert isinstance(view, DenseView)
+    if not (alpha > _LEAST_ALPHA * top**2 > 0 and targets.any()):
+        return None
     is_wide, unit = p > n, np.sqrt(top**2 + alpha)
     units = np.full(p, unit) if is_wide else np.sqrt(view.norms**2 + alpha)
     gram = blas.ssyrk(1.0, view.narrowed((n, p), units).T, trans=is_wide)

@@ -39,14 +39,11 @@ class Program:
         if m * n <= (_LARGEST_DENSIFIED if is_sparse else _LARGEST_TABLEAU):
             directions = np.r_[_kept(*self._columns, columns, 1), _kept(*self._rows, rows, 0)]
             lower, upper = (np.r_[columns[side], rows[side]] for side in (1, 2))
-            basis = _Basis(
-                matrix.toarray() if is_sparse else matrix, costs, lower, upper, directions
-            )
+            dense = matrix.toarray() if is_sparse else matrix
+            basis = _Basis(dense, costs, lower, upper, directions)
             if found := basis.optimize(min(limit, 10 * (m + n))):
-                self._columns, self._rows = (
-                    (columns.names, directions[:n]),
-                    (rows.names, directions[n:]),
-                )
+                self._columns = columns.names, directions[:n]
+                self._rows = rows.names, directions[n:]
         x, multipliers = found or self._highs.solve(matrix, costs, rows, columns, limit)
         return np.clip(x, columns.lower, columns.upper), multipliers
 
@@ -93,10 +90,8 @@ class _Basis:
         while True:
             self.columns = np.flatnonzero(self.directions[: self.n] == 0)
             self.rows = np.flatnonzero(self.directions[self.n :])
-            core, size = (
-                self.matrix[self.rows][:, self.columns],
-                min(len(self.rows), len(self.columns)),
-            )
+            core = self.matrix[self.rows][:, self.columns]
+            size = min(core.shape)
             is_wide, order, dependent = len(self.columns) > size, np.arange(max(core.shape)), []
             if size:
                 factor, swaps, _ = lapack.dgetrf(core.T if is_wide else core)

@@ -63,9 +63,8 @@ class _Samples(ABC):
 
 class _Sparse(_Samples):
     def __init__(self, problem: Problem, view: SparseView) -> None:
-        order = np.random.default_rng(0).permutation(
-            view.shape[0]
-        )  # descent crawls on sorted classes
+        # Descent crawls on rows that are sorted by class.
+        order = np.random.default_rng(0).permutation(view.shape[0])
         super().__init__(problem, view.stored.tocsr()[order], order, 1.0)
         extra = sparse.csr_array(self.reach * self.roots[:, None])
         samples = sparse.hstack([self.rows, extra], "csr")
@@ -77,9 +76,8 @@ class _Sparse(_Samples):
     ) -> np.ndarray:
         target, most = np.zeros(self.columns.n_rows), min(self.problem.max_iter, 300)
         target[-1] = -intercept / self.reach if self.reach else 0.0
-        return solve_sparse(
-            self.columns, target, terms, duals, _L1, np.full(1, ridge), accuracy, most
-        )[0]
+        strengths = _L1, np.full(1, ridge)
+        return solve_sparse(self.columns, target, terms, duals, *strengths, accuracy, most)[0]
 
 
 class _Dense(_Samples):
@@ -98,7 +96,7 @@ class _Dense(_Samples):
         self, terms: Terms, duals: np.ndarray, intercept: float, ridge: float, accuracy: float
     ) -> np.ndarray:
         pulls, most = -intercept * self.pushes - self.gram @ duals, self.problem.max_iter
-        size = np.abs(self.margins).max() / self.norms.max()
+        size = np.abs(self.margins).max() / (self.norms.max() or 1.0)
         strengths = _L1, np.full(1, ridge)
         return solve_on_gram(self.gram, self.face, terms, duals, pulls, *strengths, size, most)[0]
 
@@ -128,9 +126,8 @@ def solve_support_vectors(problem: Problem, l2s: np.ndarray) -> list[Point]:
             bound = l2 * (feasible @ (margins - ridge * feasible / 2) - squares / 2)
             gap = max(objective - bound, 0.0) / max(problem.null.loss, objective, 1e-300)
             problem.rounds += 1
-            if gap <= problem.tol and not (
-                samples.is_exact and 1e-10 < abs(move) < abs(before) / 2
-            ):
+            is_settling = samples.is_exact and 1e-10 < abs(move) < abs(before) / 2
+            if gap <= problem.tol and not is_settling:
                 break
             accuracy = max(accuracy / (30 if view.centre else 1e3), 1e-13)
         shift = view.offsets @ coef if isinstance(view, SparseView) else 0.0

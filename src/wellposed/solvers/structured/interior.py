@@ -28,9 +28,8 @@ class Interior:
         singles = np.flatnonzero(groups.l1s.repeat(outputs))
         sizes = np.append(np.diff(groups.starts) * outputs, np.ones(len(singles), int))
         self.owners = np.arange(len(sizes)).repeat(sizes)
-        self.places = lead + np.append(
-            groups.members[:, None] * outputs + np.arange(outputs), singles
-        )
+        entries = groups.members[:, None] * outputs + np.arange(outputs)
+        self.places = lead + np.append(entries, singles)
         self.prices = alpha * np.append(groups.weights, groups.l1s[singles // outputs])
         self.ridges = alpha * ridge * (np.arange(state.coef.size) >= lead)
 
@@ -63,9 +62,8 @@ class Interior:
         u, t, owners = self.directions, self.lengths, self.owners
         squares = self._by_group(u**2)
         misses = (self.state.coef.ravel() + step)[self.places] - t[owners] * u
-        longer = (goal - t * (1 - squares) / 2 + self._by_group(u * misses)) / (
-            self.slacks + squares
-        )
+        longer = goal - t * (1 - squares) / 2 + self._by_group(u * misses)
+        longer /= self.slacks + squares
         return (misses - u * longer[owners]) / t[owners], longer
 
     def steps(self) -> Iterator[float]:

@@ -8,7 +8,7 @@ from wellposed.kernels.group_variances import Grouping, solve_variances
 from wellposed.kernels.groups import Groups
 from wellposed.solvers.structured.patch import Patch, dense
 
-_LARGEST_BLOCK, _MOST_GROUPS = 2**23, 3000  # entries of a patch; nonzero groups
+_LARGEST_BLOCK, _MOST_GROUPS = 2**23, 5000  # entries and groups of a patch
 MOST_FACTORS = 60
 
 
@@ -16,7 +16,7 @@ def variance_cost(groups: Groups, patch: Patch, used: int) -> float:
     """In nanoseconds for one alpha, with so many nonzero variables."""
     (m, n), outputs = patch.block.shape, patch.smooth.outputs
     count = used * len(groups.weights) / max(len(groups.l1s), 1)
-    if not patch.smooth.is_squared or m * n > _LARGEST_BLOCK or count > _MOST_GROUPS:
+    if not patch.smooth.is_squared or m * n > _LARGEST_BLOCK or len(groups.weights) > _MOST_GROUPS:
         return np.inf
     short, repeats = min(m, n), 1 if count == used else outputs
     products = short**2 * (min(used, m) + short / 3) + count**3 / 3
@@ -30,11 +30,8 @@ class Variances:
     def __init__(self, groups: Groups, patch: Patch) -> None:
         self.groups, self.free = groups, patch.free
         block, target = dense(patch.block), patch.smooth.target
-        self.rows = (
-            np.arange(len(groups.l1s))
-            if patch.rows is None
-            else patch.rows[self.free :] - self.free
-        )
+        rows = np.arange(len(patch.norms)) if patch.rows is None else patch.rows
+        self.rows = rows[self.free :] - self.free
         if self.free:
             basis = orthonormalize(block[: self.free].T)[0]
             block, target = project_out(basis, block[self.free :]), project_out(basis, target)
@@ -48,6 +45,5 @@ class Variances:
         """Better coefficients for the penalized variables, and whether they are optimal."""
         coef, starts, weights = coef.copy(), self.groups.starts, self.groups.weights
         grouping = Grouping(self.block, self.rows, starts, alpha * weights)
-        return coef, solve_variances(
-            grouping, self.target, coef[self.free :], tol / 2, MOST_FACTORS
-        )
+        is_done = solve_variances(grouping, self.target, coef[self.free :], tol / 2, MOST_FACTORS)
+        return coef, is_done
