@@ -20,7 +20,10 @@ SHAPES = [(40, 7), (15, 60), (20, 19), (20, 20)]
 @pytest.mark.parametrize("seed", range(24))
 def test_large_ridge_fits_keep_every_digit(seed):
     rng = np.random.default_rng(seed)
-    (n, p), outputs = [(1700, 70), (90, 1600)][seed % 2], [1, 3][seed // 2 % 2]
+    (n, p), outputs = (
+        [(1700, 70), (90, 1600), (800, 160), (90, 1600)][seed // 4 % 2 * 2 + seed % 2],
+        [1, 3][seed // 2 % 2],
+    )
     X = rng.normal(size=(n, p)) + rng.choice([0, 30]) * rng.normal(size=(n, 1))
     X = X * rng.lognormal(size=p) * (np.arange(p) != 3) + rng.choice([0, 100])
     X = X.astype(rng.choice([np.float32, float]), "CF"[seed % 3 == 0])

@@ -11,6 +11,7 @@ from wellposed.designs.dense import DenseView
 from wellposed.solvers.problem import TOL
 
 _LEAST_SIZE = 10**5  # entries
+_NARROW = 150  # columns, up to which a Gram matrix in float64 costs less than the rounds it saves
 _LEAST_ALPHA = 1e-6  # of the longest column's squared length; float32 cannot see less
 _LEAST_GAIN = 30  # the factor by which a round must shrink the error, until that is `_ERROR`
 _ERROR, _ROUNDS = 1e-13, 10
@@ -28,10 +29,14 @@ def refined_ridge(view: View, targets: np.ndarray, alpha: float) -> tuple[np.nda
         return None
     is_wide, unit = p > n, np.sqrt(top**2 + alpha)
     units = np.full(p, unit) if is_wide else np.sqrt(view.norms**2 + alpha)
-    gram = blas.ssyrk(1.0, view.narrowed((n, p), units).T, trans=is_wide)
+    if p <= min(n, _NARROW):
+        gram = view.gram() / np.outer(units, units)
+    else:
+        gram = blas.ssyrk(1.0, view.narrowed((n, p), units).T, trans=is_wide)
     units = np.full(n, unit) if is_wide else units
     np.fill_diagonal(gram, gram.diagonal() + alpha / units**2)
-    factor, failure = lapack.spotrf(gram, clean=False, overwrite_a=True)
+    potrf, potrs = lapack.get_lapack_funcs(("potrf", "potrs"), (gram,))
+    factor, failure = potrf(gram, clean=False, overwrite_a=True)
     if failure:
         return None
 
@@ -40,7 +45,7 @@ def refined_ridge(view: View, targets: np.ndarray, alpha: float) -> tuple[np.nda
     unknowns, last, lengths = np.zeros(errors.shape), np.inf, 0.0
     for turn in range(_ROUNDS):
         sizes = np.maximum(np.abs(errors / units).max(axis=1, keepdims=True), 1e-300)
-        step = lapack.spotrs(factor, (errors / units / sizes).T)[0].T * sizes
+        step = potrs(factor, (errors / units / sizes).T)[0].T * sizes
         lengths = lengths if turn else np.maximum(np.linalg.norm(step, axis=1), 1e-300)
         change = (np.linalg.norm(step, axis=1) / lengths).max()
         if not change < last / _LEAST_GAIN and change > 100 * _ERROR:
