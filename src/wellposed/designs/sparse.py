@@ -80,6 +80,9 @@ class SparseView(View):
     def correlate(self, residual: np.ndarray) -> np.ndarray:
         return self.stored.T @ residual - self.offsets * (self.root_weights @ residual)
 
+    def correlate_rows(self, residuals: np.ndarray) -> np.ndarray:
+        return residuals @ self.stored - np.outer(residuals @ self.root_weights, self.offsets)
+
     def cosines(self, residuals: np.ndarray) -> Cosines:
         stored, lengths = self.stored, np.linalg.norm(residuals, axis=1)
         units = residuals.T / np.where(lengths > 0, lengths, 1)

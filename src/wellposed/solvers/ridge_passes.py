@@ -30,17 +30,13 @@ class Passes(ABC):
         """Of coefficients for the columns alone."""
 
     @abstractmethod
-    def _products(self, residuals: np.ndarray) -> np.ndarray:
-        """With the columns alone."""
-
-    @abstractmethod
     def attempt(self, step: np.ndarray, state: State, trial: State) -> np.ndarray:
         """Fill `trial` from `state` moved by this step. Returns the change of the correlations."""
 
     def correlate(self, residuals: np.ndarray) -> np.ndarray:
         """For residuals that carry the root weights."""
         p, found = self.view.shape[1], np.zeros((len(residuals), len(self.norms)))
-        found[:, :p], found[:, p] = self._products(residuals), residuals @ self.roots
+        found[:, :p], found[:, p] = self.view.correlate_rows(residuals), residuals @ self.roots
         return found * (self.norms > 0)
 
 
@@ -60,9 +56,6 @@ class DensePasses(Passes):
     def scores(self, coef: np.ndarray) -> np.ndarray:
         return self.view.multiply(coef) / self.roots
 
-    def _products(self, residuals: np.ndarray) -> np.ndarray:
-        return self.view.correlate_rows(residuals)
-
     def attempt(self, step: np.ndarray, state: State, trial: State) -> np.ndarray:
         step = step * self.norms
         size = np.abs(step).max() or 1.0
@@ -80,10 +73,6 @@ class SparsePasses(Passes):
 
     def scores(self, coef: np.ndarray) -> np.ndarray:
         return (self.view.stored @ coef.T).T / self.roots - (coef @ self.view.offsets)[:, None]
-
-    def _products(self, residuals: np.ndarray) -> np.ndarray:
-        centring = (residuals @ self.roots)[:, None] * self.view.offsets
-        return residuals @ self.view.stored - centring
 
     def attempt(self, step: np.ndarray, state: State, trial: State) -> np.ndarray:
         data = self.targets, self.roots, state, trial

@@ -183,8 +183,7 @@ class Disjoint(Grouped):
         """The fit is optimal if `can_vary` still holds."""
         self._variances = self._variances or Variances(self.groups, patch)
         coef, is_done = self._variances.solve(coef, alpha, tol)
-        state = patch.at(coef)
-        state, is_settled = self.settle(patch, state) if patch.free else (state, True)
+        state, is_settled = self.settle(patch, patch.at(coef))
         fit = self.certify(patch, state, alpha, tol)
         self.can_vary = is_done and is_settled and fit.gap <= tol
         return fit
@@ -195,9 +194,8 @@ class Disjoint(Grouped):
         """Descend for as long as that is cheaper than either second-order method."""
 
         def costs(state: State) -> tuple[float, float]:
-            return newton_cost(
-                self.groups, patch, np.count_nonzero(state.coef)
-            ), self._variance_cost(patch, state.coef, left)
+            by_newton = newton_cost(self.groups, patch, np.count_nonzero(state.coef))
+            return by_newton, self._variance_cost(patch, state.coef, left)
 
         cost = min(costs(fit.state))
         goal = min(tol, fit.gap / 10) if patch.smooth.is_squared else fit.gap / 100

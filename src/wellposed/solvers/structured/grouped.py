@@ -73,8 +73,7 @@ class Grouped(Structure):
         interior = Interior(self.groups, self.l2_ratio, patch, start, alpha)
         for level in interior.steps():
             for least in (level**0.5, 1e3 * level) if level < tol / 100 else ():
-                state = interior.rounded(least)
-                state, is_settled = self.settle(patch, state) if patch.free else (state, True)
+                state, is_settled = self.settle(patch, interior.rounded(least))
                 fit = self._judge(interior).certify(patch, state, alpha, tol)
                 if is_settled and fit.gap <= tol:
                     return fit
@@ -95,8 +94,7 @@ class Grouped(Structure):
         if fit.gap > tol or (errors <= limits).all():
             return fit
         state = self.improve(patch, fit._replace(gap=tol), alpha, tol, 0, max_iter)[0]
-        if patch.free:
-            state = self.settle(patch, state)[0]
+        state = self.settle(patch, state)[0]
         finer = self.certify(patch, state, alpha, tol)
         return finer if finer.gap <= tol else fit
 

@@ -115,9 +115,8 @@ class Overlapping(Grouped):
     ) -> tuple[State, int]:
         self.patience = spent * (spent > 50)
         state, count = super().improve(patch, fit, alpha, tol, spent, left)
-        if count == left or newton_cost(self.groups, patch, np.count_nonzero(state.coef)) > 5 * (
-            count + spent
-        ):
+        cost = newton_cost(self.groups, patch, np.count_nonzero(state.coef))
+        if count == left or cost > 5 * (count + spent):
             return state, count
         for _ in range(3):  # which squares the error each time, if the groups are the right ones
             before, state = state, self.polish(patch, state, alpha)

@@ -62,7 +62,7 @@ class Sorted(Structure):
         support = lead + np.flatnonzero(flat[lead:])
         support = support[np.argsort(-np.abs(flat[support]))]
         if len(support) == 0:
-            return self.settle(patch, state)[0] if lead else state
+            return self.settle(patch, state)[0]
         sizes, signs = np.abs(flat[support]), np.sign(flat[support])
         drops = sizes - np.append(sizes[1:], 0.0)
         ends = drops.nonzero()[0]

@@ -149,6 +149,8 @@ class Structure:
 
     def settle(self, patch: Patch, state: State) -> tuple[State, bool]:
         """Minimize over what is unpenalized, as a dual point requires. Also says if that worked."""
+        if not patch.free and self.directions is None:
+            return state, True
         free, columns = patch.free, patch.free_columns
         norms = patch.norms[:free]
         if self.directions is not None:
@@ -188,10 +190,9 @@ class Structure:
         """Improve these coefficients until their gap is within `tol`, or `max_iter` is spent."""
         state, spent = patch.at(coef), 0
         self.descent = Descent(self, patch, alpha, state)
-        has_free = patch.free or self.directions is not None
         while True:
             fit = self.certify(patch, state, alpha, tol)
-            if has_free and (fit.gap <= tol or spent >= max_iter):
+            if fit.gap <= tol or spent >= max_iter:
                 settled, is_settled = self.settle(patch, state)
                 if settled is not state:
                     fit = self.certify(patch, settled, alpha, tol)
