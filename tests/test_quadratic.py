@@ -2,6 +2,7 @@
 
 import tracemalloc
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -83,6 +84,40 @@ def test_alpha_zero_is_least_squares_even_when_ill_conditioned(rng):
     np.testing.assert_allclose(
         wp.Tikhonov(0).fit(X, y).coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ y, atol=1e-10
     )
+
+
+def exact_ridge(X, y, alpha):
+    """In rational arithmetic, from the dual."""
+    X, y = (np.vectorize(Fraction)(each) for each in (X, y))
+    X, y, n = X - X.mean(axis=0), y - y.mean(), len(y)
+    system = np.c_[X @ X.T + np.diag([n * Fraction(alpha or 1e-70)] * n), y]
+    for row, others in enumerate(~np.eye(n, dtype=bool)):
+        system[row] /= system[row, row]
+        system[others] -= np.outer(system[others, row], system[row])
+    return (system[:, -1] @ X).astype(float)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-6, 1])
+@pytest.mark.parametrize(("p", "decades", "twin"), [(10, 4, 0), (10, 4, 1), (14, 12, 1)])
+def test_columns_of_any_scale_keep_their_digits(rng, p, decades, twin, alpha):
+    X, y = rng.normal(size=(10, p)), rng.normal(size=10)
+    X[twin] = X[0]
+    X *= rng.permutation(np.logspace(-decades, decades, p))
+    model = wp.Tikhonov(alpha).fit(X, y)
+    np.testing.assert_allclose(model.coef_, exact_ridge(X, y, alpha), rtol=1e-8)
+    assert model.gap_ <= 1e-9
+
+
+@pytest.mark.parametrize("twin", [0, 1])
+def test_leave_one_out_on_columns_of_any_scale(rng, twin):
+    X, y = rng.normal(size=(8, 10)) * np.logspace(-6, 6, 10), rng.normal(size=8)
+    X[twin] = X[0]
+    expected = [
+        y[rest].mean() + (row - X[rest].mean(axis=0)) @ exact_ridge(X[rest], y[rest], 1e-6)
+        for row, rest in zip(X, ~np.eye(8, dtype=bool))
+    ]
+    model = wp.Tikhonov("loo", alphas=[1e-6]).fit(X, y)
+    np.testing.assert_allclose(model.held_out_, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

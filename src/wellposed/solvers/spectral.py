@@ -22,6 +22,8 @@ Features = Callable[[np.ndarray], np.ndarray]  # from row numbers to a new matri
 _BLOCK, _CACHED = 2**21, 2**16  # entries of wide and of narrow features that are held at once
 _LARGEST_KEPT = 2000  # rows of a kernel whose copy spares making it twice
 _LINEAR_FLOOR, _KERNEL_FLOOR = 1e-7, 1e-12  # of a `Resolvent`, as shares of the trace
+_LEAST_SQUARED = 1e-8  # share of the trace, below which squaring costs an eigenvalue its digits
+_ZERO = 100 * EPSILON  # a singular value, as a share of the matrix's length
 
 
 def whiten(kernel: np.ndarray) -> np.ndarray:
@@ -38,11 +40,28 @@ def bands(count: int, width: int, entries: int = _BLOCK) -> Iterator[slice]:
     return (slice(start, start + height) for start in range(0, count, height))
 
 
+def _graded_svd(matrix: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
+    """U, the nonzero singular values and V, for columns whose rounding goes with these lengths.
+
+    The rank is that of the unit columns. Sorting, pivoting and the QR iteration then keep the
+    digits of the small singular values, which divide and conquer would lose (Drmač's method).
+    """
+    is_graded = lengths[lengths > 0].min(initial=np.inf) < 1e-4 * lengths.max()
+    units = np.where(lengths > 0, lengths, 1.0) if is_graded else np.ones(len(lengths))
+    left, values, right = np.linalg.svd(matrix / units, full_matrices=False)
+    kept = values > _ZERO * np.linalg.norm(lengths / units)
+    if not (is_graded and kept.any()):
+        return left[:, kept], values[kept], right[kept].T
+    left, order = left[:, kept], np.argsort(-lengths)
+    Q, R, pivots = linalg.qr(matrix.T[order] @ left, mode="economic", pivoting=True)
+    inner, values, outer = linalg.svd(R, lapack_driver="gesvd")
+    return left[:, pivots] @ outer.T, values, (Q @ inner)[order.argsort()]
+
+
 class Spectrum(ABC):
     """`targets` are outputs by rows, and `free` is rows by columns, both for these rows alone."""
 
     _absorbed: np.ndarray  # the free columns' coefficients for each feature
-    is_complete = False  # whether U and the free columns span all rows
 
     def __init__(
         self,
@@ -70,6 +89,11 @@ class Spectrum(ABC):
     @abstractmethod
     def projections(self) -> np.ndarray:
         """Outputs by eigenvalues."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether U and the free columns span all rows."""
+        return len(self.values) + self.basis.shape[1] == len(self.rows)
 
     def _blocks(self, width: int) -> Iterator[tuple[slice, np.ndarray]]:
         for band in bands(len(self.rows), width, _CACHED if width <= 256 else _BLOCK):
@@ -164,7 +188,7 @@ class Primal(Spectrum):
     def _decomposed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Eigenvalues, V and projections."""
         values, vectors = self._resolvent.eigen
-        if self._is_precise and values[0] < 1e-8 * self._top:  # squaring has cost too many digits
+        if self._is_precise and values[0] < _LEAST_SQUARED * self._top:
             return self._decomposed_by_qr(len(values))
         kept = values > 100 * EPSILON * self._top
         values, vectors = values[kept], vectors[:, kept]
@@ -177,7 +201,7 @@ class Primal(Spectrum):
             stacked = np.vstack([R, np.hstack([block, self.target[:, band].T])])
             R = linalg.qr(stacked, mode="r", overwrite_a=True)[0][: R.shape[1]]
         left, singular, right = np.linalg.svd(R[:, :width], full_matrices=False)
-        kept = singular > 100 * EPSILON * np.sqrt(self._top)
+        kept = singular > _ZERO * np.sqrt(self._top)
         return singular[kept] ** 2, right[kept].T, R[:, width:].T @ left[:, kept]
 
     @property
@@ -211,13 +235,13 @@ class Primal(Spectrum):
             ) @ block
         if alpha > _LINEAR_FLOOR * self._top:  # alpha alone is curvature enough
             return float(np.sum(slopes**2) / alpha / 2)
-        return float(np.sum((slopes @ self._vectors) ** 2 / (self.values + alpha)) / 2)
+        return _decrement(slopes, self._vectors, self.values + alpha)
 
 
 class Dual(Spectrum):
     """For a kernel, whose "features" of a row are its kernel values with the training rows."""
 
-    is_complete, _floor = True, _KERNEL_FLOOR
+    _floor = _KERNEL_FLOOR
     _matrix: Any = None  # all the weighted features, if they are kept
 
     def __init__(
@@ -322,19 +346,46 @@ class Wide(Dual):
         super().__init__(features, *data, kernel=kernel, is_semidefinite=True)
         self._absorbed = self._matrix.T @ self._inverse
 
+    @cached_property
+    def _svd(self) -> tuple[np.ndarray, ...] | None:
+        """Of the features themselves, if their kernel has lost too many digits."""
+        values = self._resolvent.values[: self._rank]
+        if not (is_small := values < _LEAST_SQUARED * self._top).any():
+            return None
+        lengths = np.sqrt(np.einsum("ij,ij->j", self._matrix, self._matrix))
+        nulls = self._resolvent.eigen[1][:, : np.count_nonzero(is_small)]
+        if (np.abs(nulls.T @ self._matrix) <= 10 * _ZERO * lengths).all():  # dependent rows
+            return None
+        return _graded_svd(project_out(self.basis, self._matrix.T).T, lengths)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return self._svd[1] ** 2 if self._svd else super().values
+
+    @property
+    def _vectors(self) -> np.ndarray:
+        return self._svd[0] if self._svd else super()._vectors
+
     def _kept(self) -> np.ndarray:
         return self.values > 0
 
     def coefs(self, alphas: np.ndarray) -> np.ndarray:
+        if alphas.min() <= self._floor * self._top and (svd := self._svd):
+            return _times(self._filtered(alphas) * svd[1], svd[2].T)
         return _times(self._duals(alphas), self._matrix)
 
     def _excess(self, coef: np.ndarray, alpha: float) -> float:
-        curvature = alpha
+        slopes, curvature = self._residual(coef) @ self._matrix - alpha * coef, alpha
         if alpha <= self._floor * self._top:
+            if svd := self._svd:
+                return _decrement(slopes, svd[2], self.values + alpha)
             curvature += self.values[self.values > 0].min(initial=np.inf)
-        return float(
-            np.sum((self._residual(coef) @ self._matrix - alpha * coef) ** 2) / curvature / 2
-        )
+        return float(np.sum(slopes**2) / curvature / 2)
+
+
+def _decrement(slopes: np.ndarray, vectors: np.ndarray, curvatures: np.ndarray) -> float:
+    """What Newton's step would gain."""
+    return float(np.sum((slopes @ vectors) ** 2 / curvatures) / 2)
 
 
 def _times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
