@@ -6,6 +6,7 @@ import pytest
 import random_problems
 import sparse_problems
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn.base import clone
 from sklearn.linear_model import OrthogonalMatchingPursuit, QuantileRegressor
 from sparse_problems import correlated, exhaustive
@@ -119,6 +120,31 @@ def test_basis_pursuit_recovers_coefficients_of_any_size(rng):
     truth[[3, 40, 99, 250]] = [1e3, -1, 1e-3, -1e-5]
     coef = wp.BasisPursuit(fit_intercept=False).fit(X, X @ truth).coef_
     np.testing.assert_allclose(coef, truth, rtol=1e-6)  # so the zeros are exact
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("cause", ["weights", "scales"])
+@pytest.mark.parametrize("span", [1e12, 1e20, 1e40])
+def test_basis_pursuit_reaches_the_dearest_columns(rng, span, cause, storage):
+    """Three columns are as good as free, which leaves a well-scaled program for the rest."""
+    X, y, is_dear = rng.normal(size=(12, 40)), rng.normal(size=12), np.arange(40) >= 3
+    costs = np.where(is_dear, span, 1.0)
+    weights, scales = (costs, 1.0) if cause == "weights" else (None, 1 / costs)
+    model = wp.BasisPursuit(weights=weights, fit_intercept=False).fit(storage(X * scales), y)
+    parts = linprog(np.tile(is_dear, 2), A_eq=np.c_[X, -X], b_eq=y).x
+    np.testing.assert_allclose(model.coef_ * scales, parts[:40] - parts[40:], atol=1e-9)
+    assert model.gap_ <= 1e-9
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+@pytest.mark.parametrize("decades", [6, 20])
+def test_feasibility_does_not_depend_on_scales(rng, decades, share):
+    X, y = rng.normal(size=(12, 14)) * np.logspace(-decades, decades, 14), rng.normal(size=12)
+    model = wp.BasisPursuit(share * y.std())
+    assert np.std(y - model.fit(X, y).predict(X)) == pytest.approx(model.alpha, abs=1e-9)
+    X = np.c_[X, rng.normal(size=(12, 16)) * 10.0**-decades]
+    with pytest.raises(ValueError, match=r"infeasible.* root mean square of 1\. "):
+        model.fit(np.vstack([X, X]), np.r_[y + 1, y - 1])
 
 
 def test_denoising_is_the_lasso_with_that_residual(rng):

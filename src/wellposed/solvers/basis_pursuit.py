@@ -19,7 +19,7 @@ from wellposed.solvers.programs import NOISE, WorkingColumns, shrinkage, without
 from wellposed.solvers.quantile import QuantileSolver
 
 _EXACT = 1e-11  # a residual counts as zero at this share of the target's length
-_WEAKEST = 1e-12  # the end of the search, as a share of the penalty that empties the model
+_WEAKEST = 1e-12  # the end of the search, as a share of the penalty that shuts out the dearest
 _ROUNDS = 100  # of the method of multipliers
 
 
@@ -31,6 +31,9 @@ class PursuitSolver:
         self.target = problem.null.residual
         self.length = float(np.linalg.norm(self.target))
         self.top = self.length / problem.cheapest
+        held = problem.usable & (problem.terms.weights > 0)
+        costs = problem.terms.weights[held] / problem.terms.norms[held]
+        self.span = costs.max(initial=problem.cheapest) / problem.cheapest
         # The gap here is relative to the penalty alone, which is less than the engine's unit.
         self.statement = replace(problem.statement, tol=problem.tol / 1000)
         self.engine = PathSolver(Problem(self.view, self.statement))
@@ -45,19 +48,23 @@ class PursuitSolver:
         """The length of the shortest residual."""
         return float(np.linalg.norm(self._residual(self._spread(self.least_squares))))
 
+    def _is_out_of_reach(self, bound: float) -> bool:
+        """Whether least squares proves it, with its own gap allowed for."""
+        return self.floor**2 - self.least_squares.gap * self.length**2 > bound**2
+
     def solve(self, bound: float) -> Point | None:
         """The solution, or None if no coefficients meet the bound."""
         (n, p), slack = self.view.shape, self.problem.tol * self.length
         if bound >= self.length:
             return Point(np.empty(0, np.int64), np.empty(0), self.problem.null.intercepts, 0.0, 0.0)
-        if bound == 0 and p < n and self.floor > slack:
+        if bound == 0 and p < n and self._is_out_of_reach(slack):
             return None
         if bound > _EXACT * self.length:
             coef, dual = self._on_the_path(bound)
         else:
             coef, dual = self._at_the_limit() if self.eps else self._as_program()
         residual = self._residual(coef)
-        if np.linalg.norm(residual) > bound + slack and self.floor > bound + slack:
+        if np.linalg.norm(residual) > bound + slack and self._is_out_of_reach(bound + slack):
             return None
         return self._certified(coef, dual, residual, bound)
 
@@ -102,7 +109,7 @@ class PursuitSolver:
             high *= 1e4
         low = max((each for each in self._lengths if excess(each) <= 0), default=high)
         while excess(low) > 0:
-            is_weakest = low < (_WEAKEST * self.top) ** 2
+            is_weakest = low < (_WEAKEST * self.top / self.span) ** 2
             if is_weakest or (low < 1e-10 * self.top**2 and self.floor > bound):
                 return result(low)
             high, low = low, low * max((bound / self._lengths[low] / 2) ** 2, 0.1)
@@ -112,7 +119,7 @@ class PursuitSolver:
         """The absolute loss fits exactly once its penalty is weak enough."""
         robust = Problem(self.view, replace(self.problem.statement, loss=Quantile()))
         solver = QuantileSolver(robust)
-        for alpha in 0.01 ** np.arange(1, 8) / self.problem.cheapest:
+        for alpha in 0.01 ** np.arange(1, 8 + np.log10(self.span) // 2) / self.problem.cheapest:
             point = solver.solve(alpha)
             if np.linalg.norm(solver.residual) <= self.problem.tol * self.length:
                 break

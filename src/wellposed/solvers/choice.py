@@ -119,21 +119,21 @@ def as_hinges(problem: Problem, loss: Quantile) -> tuple[Problem, float]:
 
 
 def least_squares(problem: Problem) -> Point:
-    """The plain fit on all features that are not left out."""
+    """A plain fit on all features that are not left out, whatever their scales."""
     statement, weights = problem.statement, problem.statement.weights
     weights = weights if weights is not None and np.isinf(weights).any() else None
     plain = Problem(problem.view, Statement(statement.y, offset=statement.offset, weights=weights))
     if isinstance(plain.view, DenseView):
-        return _least_squares(plain)
+        return _least_squares(plain, is_shortest=False)
     return solve_points(plain, np.zeros(1), np.zeros(1))[0]
 
 
-def _least_squares(problem: Problem) -> Point:
-    """The solution of least norm. Unlike a Gram matrix, this copes with any conditioning."""
+def _least_squares(problem: Problem, is_shortest: bool = True) -> Point:
+    """The shortest solution, or any. Unlike a Gram matrix, this copes with any conditioning."""
     view, target, (n, p) = problem.view, problem.null.residual, problem.view.shape
     columns, rows = view.gather(np.arange(p)), np.arange(n)
     columns[~problem.usable] = 0
-    units = np.where(view.norms > 0, view.norms, 1.0) if p < n else np.ones(p)
+    units = np.where(view.norms > 0, view.norms, 1.0) if p < n or not is_shortest else np.ones(p)
     data = rows, np.ones(n), target[None], view.root_weights[:, None][:, : view.centre]
 
     def features(rows: np.ndarray) -> np.ndarray:
