@@ -23,7 +23,7 @@ def excess(blur, truth, data, penalty):
     strengths = np.geomspace(1e-4, 2, 15) if penalty == "tv" else np.geomspace(1e-8, 1e6, 43)
     errors = [
         np.linalg.norm(wp.invert(blur, data, penalty, alpha).coef - truth)
-        for alpha in (None, *strengths)
+        for alpha in ("auto", *strengths)
     ]
     return errors[0] / min(errors)
 

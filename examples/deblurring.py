@@ -24,7 +24,7 @@ operator = LinearOperator((truth.size, truth.size), matvec=blur, rmatvec=blur, d
 data = blur(truth).reshape(truth.shape) + np.random.default_rng(0).normal(0, 2, truth.shape)
 
 images = {"photograph": truth, "blurred, with noise": data}
-for penalty in ("identity", "gradient", "early-stopping", "tv"):
+for penalty in ("l2", "gradient", "early-stopping", "tv"):
     fit = wp.invert(operator, data, penalty)
     images[penalty] = fit.coef
     print(f"{penalty}: alpha {fit.alpha:.2g}, noise {fit.noise:.2f}, gap {fit.gap:.0g}")

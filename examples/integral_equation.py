@@ -19,9 +19,9 @@ blocks = np.select([t < 0.2, t < 0.45, t < 0.7], [0.2, 1.4, 0.5], 1.0)
 cases = {
     "a smooth density": (
         smooth,
-        [("gradient", rule) for rule in (None, "discrepancy", "gcv", "lcurve")],
+        [("gradient", rule) for rule in ("auto", "discrepancy", "gcv", "lcurve")],
     ),
-    "a layered density": (blocks, [("gradient", None), ("tv", None), ("potts", None)]),
+    "a layered density": (blocks, [("gradient", "auto"), ("tv", "auto"), ("potts", "auto")]),
 }
 
 figure, rng = Figure(figsize=(9, 5.2), layout="constrained"), np.random.default_rng(0)
@@ -34,7 +34,7 @@ for (left, right), (name, (truth, methods)) in zip(figure.subplots(2, 2), cases.
     for penalty, rule in methods:
         fit = wp.invert(kernel, data, penalty, rule)
         error = np.linalg.norm(fit.coef - truth) / np.linalg.norm(truth)
-        right.plot(t, fit.coef, linewidth=1.2, label=f"{penalty}, {rule or 'default'}: {error:.1%}")
+        right.plot(t, fit.coef, linewidth=1.2, label=f"{penalty}, {rule}: {error:.1%}")
         print(
             f"  {penalty}, {rule}: alpha {fit.alpha:.2g}, noise {fit.noise:.3f}, error {error:.1%}"
         )

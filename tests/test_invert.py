@@ -22,7 +22,7 @@ from wellposed.penalties import (
     TotalVariation,
 )
 
-RULES = [None, "discrepancy", "gcv", "lcurve"]
+RULES = ["auto", "discrepancy", "gcv", "lcurve"]
 
 
 @pytest.fixture(params=["formed", "matrix-free"])
@@ -119,7 +119,7 @@ def test_matrix_penalties_see_the_shape(rng):
         (TaskGraph([[0, 2, 0], [2, 0, 1], [0, 1, 0]]), [[2, -2, 0], [-2, 3, -1], [0, -1, 1]]),
     ],
 )
-@pytest.mark.parametrize("alpha", [3, None])
+@pytest.mark.parametrize("alpha", [3, "auto"])
 def test_a_task_laplacian_is_within_its_gap_of_the_closed_form(wide, penalty, laplacian, alpha):
     (A, y), Q = wide, np.kron(np.eye(16), 0.99 * np.array(laplacian) + 0.01 * np.eye(3))
     fit = wp.invert(A, y, penalty, alpha, shape=(16, 3))
@@ -143,7 +143,7 @@ def test_early_stopping_counts_its_steps_and_tends_to_least_squares(wide):
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("penalty", ["identity", "laplacian", "early-stopping", "tv", "l1"])
+@pytest.mark.parametrize("penalty", ["l2", "laplacian", "early-stopping", "tv", "l1"])
 def test_each_rule_gives_a_useful_alpha(rng, penalty, rule):
     A, t = blur(120, 3), np.linspace(0, 1, 120)
     truth = {"tv": np.repeat([0.0, 1, 3, 1], 30), "l1": 9.0 * (np.arange(120) % 40 == 20)}.get(
@@ -161,7 +161,7 @@ def test_the_discrepancy_principle_meets_the_noise(rng):
     assert np.sum((A @ fit.coef - y) ** 2) == pytest.approx(0.05**2 * (200 + 40), rel=0.03)
 
 
-@pytest.mark.parametrize("penalty", ["identity", "early-stopping"])
+@pytest.mark.parametrize("penalty", ["l2", "early-stopping"])
 def test_a_well_posed_equation_is_solved_and_not_smoothed_away(rng, penalty):
     A, truth = np.eye(50) + 0.02 * rng.normal(size=(50, 50)), rng.normal(size=50)
     with pytest.warns(UserWarning, match="noise cannot be told"):
@@ -206,7 +206,7 @@ def test_gcv_is_the_minimum_of_its_formula(rng):
     assert criterion(wp.invert(A, y, alpha="gcv").alpha) < 1.001 * least
 
 
-@pytest.mark.parametrize("penalty", ["identity", "gradient", "tv", "l1", "potts"])
+@pytest.mark.parametrize("penalty", ["l2", "gradient", "tv", "l1", "potts"])
 def test_units_change_nothing(rng, penalty):
     A = blur(48, 2)
     y = A @ np.repeat([0.0, 2, 0, 1], 12) + 0.02 * rng.normal(size=48)
@@ -229,8 +229,8 @@ def test_an_operator_that_is_blind_to_constants(penalty):
     assert fit.status == "optimal" and np.ptp(fit.coef - truth) < 1e-3
 
 
-@pytest.mark.parametrize("penalty", ["identity", "gradient", "early-stopping", "tv", "l1", "potts"])
-@pytest.mark.parametrize("alpha", [None, 0.1])
+@pytest.mark.parametrize("penalty", ["l2", "gradient", "early-stopping", "tv", "l1", "potts"])
+@pytest.mark.parametrize("alpha", ["auto", 0.1])
 def test_no_data_give_no_signal(wide, penalty, alpha):
     assert not wp.invert(wide[0], np.zeros(40), penalty, alpha).coef.any()
 

@@ -133,6 +133,13 @@ def as_number(value: Any, name: str, low: float = 0.0, high: float = np.inf) -> 
     return float(value)
 
 
+def is_auto(value: Any, name: str) -> bool:
+    """Whether a strength is left to the method. None and other words are refused."""
+    if value is None or (isinstance(value, str) and value != "auto"):
+        raise ValueError(f"{name} is {value!r}, but must be a number or 'auto'")
+    return isinstance(value, str)
+
+
 def as_count(value: Any, name: str, least: int) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} is {value!r}, but must be a whole number of at least {least}")

@@ -7,7 +7,14 @@ from typing import Any, NoReturn
 
 from wellposed import __version__
 from wellposed.cli import signals
-from wellposed.cli.values import at_least, names, number_or_rule, strength, strengths
+from wellposed.cli.values import (
+    at_least,
+    names,
+    number_or_rule,
+    strength,
+    strength_or_auto,
+    strengths,
+)
 
 _MODELS = (
     "lasso elastic-net ridge group-lasso slope best-subset lad dantzig basis-pursuit kernel "
@@ -138,7 +145,8 @@ def _add_model(command: argparse.ArgumentParser) -> None:
         "--alpha",
         type=number_or_rule(strength),
         metavar="A",
-        help="a number, or cv, cv-1se, loo, gcv, aic, aicc, bic, ebic, mdl, discrepancy, balancing",
+        help="a number, or auto, cv, cv-1se, loo, gcv, aic, aicc, bic, ebic, mdl, discrepancy, "
+        "balancing (auto)",
     )
     add(
         "--l1-ratio",
@@ -197,7 +205,13 @@ def parser() -> argparse.ArgumentParser:
     _add_output(select, required=True)
     _add_source(select, takes_gene_sets=False)
     add = select.add_argument_group("the lists").add_argument
-    add("--tau", type=strength, metavar="T", help="the L1 strength (cross-validated)")
+    add(
+        "--tau",
+        type=strength_or_auto,
+        default="auto",
+        metavar="T",
+        help="the L1 strength (auto: cross-validated)",
+    )
     add("--mu", type=strengths, metavar="A,B,C", help="one list for each (0,0.1,0.3,1,3)")
     add("--strict", action="store_true", help="make each list contain the one before")
     _add_protocol(select)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from wellposed.cli.values import at_least, strength
+from wellposed.cli.values import at_least, strength, strength_or_auto
 
 _SHOWN = 60  # segments in the terminal
 
@@ -24,7 +24,13 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         add("--order", metavar="COLUMN", help="positions or dates (the order of the rows)")
         add("--weights", metavar="COLUMN", help="inverse variances")
         add = parser.add_mutually_exclusive_group().add_argument
-        add("--alpha", type=strength, metavar="A", help="the strength (chosen from the noise)")
+        add(
+            "--alpha",
+            type=strength_or_auto,
+            default="auto",
+            metavar="A",
+            help="the strength (auto: chosen from the noise)",
+        )
         add("--noise", type=strength, metavar="S", help="its standard deviation (estimated)")
         if parser is segment:
             add(
@@ -70,7 +76,7 @@ def _destination(options: Namespace, suffix: str) -> Path:
     return options.out or options.data.with_name(f"{options.data.stem}-{ending}{suffix}")
 
 
-def _fit(options: Namespace, signal: Any, alpha: float | None, **given: Any) -> Any:
+def _fit(options: Namespace, signal: Any, alpha: float | str, **given: Any) -> Any:
     import wellposed as wp
     from wellposed.devices import Device, working_on
 
@@ -143,7 +149,7 @@ class _ColumnJob:
         roles = options.column, options.by, options.order, options.weights
         self.column = read_column(options.data, *roles)
 
-    def _fit(self, rows: Any, alpha: float | None) -> Any:
+    def _fit(self, rows: Any, alpha: float | str) -> Any:
         weights = None if self.column.weights is None else self.column.weights[rows]
         return _fit(self.options, self.column.values[rows], alpha, weights=weights)
 
@@ -159,7 +165,7 @@ class _ColumnJob:
         # All groups end to end set one alpha, since a short one tells little of its noise.
         whole = self._fit(np.concatenate(list(column.runs.values())), self.options.alpha)
         title = _announce(self.options, whole)
-        alpha = None if is_cut and self.options.jumps is not None else whole.alpha
+        alpha = "auto" if is_cut and self.options.jumps is not None else whole.alpha
         known = ~np.isnan(column.values) if column.weights is None else column.weights > 0
         if not known.all():
             note(f"{np.sum(~known):,} row(s) without a value or weight follow their neighbours.")

@@ -25,6 +25,10 @@ def strength(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least 0")
 
 
+def strength_or_auto(text: str) -> float | str:
+    return text if text == "auto" else strength(text)
+
+
 def strengths(text: str) -> tuple[float, ...]:
     return tuple(map(strength, text.split(",")))
 

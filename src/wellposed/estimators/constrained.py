@@ -28,7 +28,7 @@ class DantzigSelector(SelectorModel):
 
     def __init__(
         self,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         *,
         refit: bool = False,
         weights: Any = None,
@@ -55,9 +55,9 @@ class DantzigSelector(SelectorModel):
 class BasisPursuit(SelectorModel):
     """Minimizes `sum(weights * |b|) + l2 * |b|^2 / 2` subject to `sqrt(mean(r^2)) <= alpha`.
 
-    The default alpha of zero asks for an exact fit. A positive one, such as the noise's standard
-    deviation, gives basis pursuit denoising, and a rule chooses one. If no coefficients meet the
-    bound, `fit` raises a `ValueError` that gives the least bound that can be met.
+    The default alpha is zero, since basis pursuit means an exact fit. A positive one, such as the
+    noise's standard deviation, gives basis pursuit denoising; `"auto"` or another rule chooses one.
+    If no coefficients meet the bound, `fit` raises a `ValueError` with the least that can be met.
 
     For the plain system `X @ b = y`, pass `fit_intercept=False`. See `Regressor` for the rest.
 

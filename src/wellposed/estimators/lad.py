@@ -14,7 +14,7 @@ class LADLasso(Lasso):
     `QuantileRegressor` has half that loss, and so gives the same fit at half the alpha.
 
     `alpha` is a number, `"cv"`, `"cv-1se"`, `"loo"`, `"aic"`, `"aicc"`, `"bic"`, `"ebic"` or
-    `"mdl"`. See `Lasso` for the rest.
+    `"mdl"`. `"auto"` is `"cv"`. See `Lasso` for the rest.
 
     >>> import numpy as np, wellposed as wp
     >>> X = np.random.default_rng(0).normal(size=(60, 200))
@@ -29,7 +29,7 @@ class LADLasso(Lasso):
 
     def __init__(
         self,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         *,
         quantile: float = 0.5,
         weights: Any = None,

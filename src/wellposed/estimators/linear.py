@@ -15,7 +15,7 @@ from wellposed.estimators.targets import Classes, Numbers, by_class
 from wellposed.estimators.tuned import Tuned, candidates
 from wellposed.losses import Loss, Multinomial, as_loss
 from wellposed.losses.classification import ClassLoss, Logistic
-from wellposed.penalties import L1, L1L2, Penalty
+from wellposed.penalties import L1L2, Penalty, as_penalty
 from wellposed.solvers.api import state
 from wellposed.solvers.problem import MAX_ITER, TOL
 from wellposed.solvers.structured.problem import Shared, state_structured
@@ -35,7 +35,7 @@ class LinearModel(Tuned):
         penalty: Any = None,
         loss: Any = "squared",
         *,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         alphas: Any = None,
         cv: Any = 5,
         scoring: Any = None,
@@ -54,7 +54,8 @@ class LinearModel(Tuned):
         self._keep_parameters(locals())
 
     def _penalties(self) -> list[Penalty]:
-        return candidates(L1() if self.penalty is None else self.penalty, "penalty")
+        given = candidates("l1" if self.penalty is None else self.penalty, "penalty")
+        return list(map(as_penalty, given))
 
     def _loss(self) -> Loss:
         return as_loss(self.loss)
@@ -147,10 +148,10 @@ class Regressor(Numbers, LinearModel):
 
     Parameters
     ----------
-    penalty : one of `wellposed.penalties` (by default `L1()`), or a list of them to choose from.
+    penalty : one of `wellposed.penalties` or its name (by default `"l1"`), or a list to tune.
     loss : `"squared"`, `"huber"`, `"absolute"` or `"poisson"`, or one of `wellposed.losses`.
     alpha : a number, or a rule: `"cv"`, `"cv-1se"`, `"loo"`, `"gcv"`, `"aic"`, `"aicc"`, `"bic"`,
-        `"ebic"`, `"mdl"`, `"discrepancy"` or `"balancing"`.
+        `"ebic"`, `"mdl"`, `"discrepancy"` or `"balancing"`. `"auto"` is `"cv"`.
     alphas : the rule's candidates. The default grid is extended while its last point is the best.
     cv, scoring : a number of shuffled folds or a splitter, and a scorer in place of the loss.
     noise_variance : for the rules that need one. By default it is estimated.
@@ -214,7 +215,7 @@ class Classifier(Classes, LinearModel):
         penalty: Any = None,
         loss: Any = "logistic",
         *,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         alphas: Any = None,
         cv: Any = 5,
         scoring: Any = None,

@@ -17,7 +17,7 @@ from wellposed.estimators.kernel_functions import kernel_function
 from wellposed.estimators.linear import Classifier, LinearModel, Regressor
 from wellposed.estimators.tuned import candidates
 from wellposed.losses import Logistic, Multinomial
-from wellposed.penalties import Nuclear, Penalty, RowL2
+from wellposed.penalties import Nuclear, Penalty, as_penalty
 from wellposed.penalties.task_laplacian import TaskLaplacian
 from wellposed.solvers.problem import MAX_ITER, TOL
 from wellposed.solvers.spectral import bands, whiten
@@ -33,7 +33,8 @@ class MultiTask(LinearModel):
     _owners: np.ndarray | None = None  # the task of each training row, while fitting
 
     def _penalties(self) -> list[Penalty]:
-        penalties = candidates(RowL2() if self.penalty is None else self.penalty, "penalty")
+        given = candidates("row_l2" if self.penalty is None else self.penalty, "penalty")
+        penalties = list(map(as_penalty, given))
         if self.kernel is not None and not all(
             isinstance(each, TaskLaplacian | Nuclear) for each in penalties
         ):
@@ -138,11 +139,11 @@ class MultiTaskRegressor(MultiTask, Regressor):
     Parameters
     ----------
     penalty : `RowL2()` (the default), `Nuclear()`, `MeanConstrained()`, `Clustered(...)`,
-        `TaskGraph(...)` or any other of `wellposed.penalties`, or a list to choose from.
+        `TaskGraph(...)` or any other of `wellposed.penalties`, its name, or a list to tune.
     kernel, gamma, degree, coef0 : as in `KernelTikhonov`; None is a linear model.
     n_centres : with more samples than this, a kernel model is sought in the span of this many
         random ones (Nyström's approximation), and `is_exact_` is False. None and `"auto"` are
-        as in `KernelTikhonov`.
+        as in `KernelTikhonov`. The default is lower than there: each centre is a feature here.
 
     Attributes
     ----------
@@ -164,7 +165,7 @@ class MultiTaskRegressor(MultiTask, Regressor):
         penalty: Any = None,
         loss: Any = "squared",
         *,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         kernel: Any = None,
         gamma: Any = None,
         degree: int = 3,
@@ -211,7 +212,7 @@ class MultiTaskClassifier(MultiTask, Classifier):
         penalty: Any = None,
         loss: Any = "logistic",
         *,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         kernel: Any = None,
         gamma: Any = None,
         degree: int = 3,

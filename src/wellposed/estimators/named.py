@@ -25,7 +25,7 @@ class ElasticNet(Regressor):
 
     def __init__(
         self,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         *,
         l1_ratio: Any = 0.5,
         weights: Any = None,
@@ -70,7 +70,7 @@ class Lasso(ElasticNet):
 
     def __init__(
         self,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         *,
         weights: Any = None,
         positive: bool = False,

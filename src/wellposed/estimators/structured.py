@@ -29,7 +29,7 @@ class GroupLasso(_Named):
     def __init__(
         self,
         groups: Any = None,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         *,
         weights: Any = None,
         l1_ratio: Any = 0.0,
@@ -75,7 +75,7 @@ class Slope(_Named):
 
     def __init__(
         self,
-        alpha: float | str = "cv",
+        alpha: float | str = "auto",
         *,
         weights: Any = "bh",
         q: Any = 0.1,

@@ -74,7 +74,7 @@ class Tikhonov(Numbers, Tuned):
                 for place, target in enumerate(task.targets)
             ]
             iterative = Penalized(task, view, statements, L2())
-            _, alphas, index = self._tune([iterative], "cv" if self.alpha == "auto" else self.alpha)
+            _, alphas, index = self._tune([iterative], self.alpha)
             fit = iterative.fit(alphas[index : index + 1]).as_path()[0]
             coef = np.atleast_2d(fit.coef.T) + (0 if prior is None else prior)
             intercept = np.atleast_1d(fit.intercept)

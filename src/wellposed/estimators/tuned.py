@@ -49,6 +49,7 @@ class Tuned(Estimator):
                 )
             self.alpha_ = checks.as_number(rule, "alpha")
             return 0, np.array([self.alpha_]), 0
+        rule = "cv" if rule == "auto" else rule
         if len(families) > 1 and rule in ("discrepancy", "balancing"):
             raise ValueError(f"alpha={rule!r} cannot choose among several settings; use 'cv'")
         alphas, variance = self.alphas, self.noise_variance

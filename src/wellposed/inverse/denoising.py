@@ -16,7 +16,7 @@ from wellposed.solvers.problem import warn_of_gaps
 
 def denoise(
     signal: Any,
-    alpha: float | None = None,
+    alpha: float | str = "auto",
     *,
     weights: Any = None,
     isotropic: bool = True,
@@ -34,7 +34,7 @@ def denoise(
     ----------
     signal : In any units. NaN marks a gap, which has weight zero and is filled in. An
         image or volume on a GPU is solved there, and returned there.
-    alpha : In the signal's units. None minimizes Stein's estimate of the squared error.
+    alpha : In the signal's units. "auto" minimizes Stein's estimate of the squared error.
     weights : One for each point, as inverse variances.
     isotropic : TV sums the Euclidean length of each point's differences to its next neighbours,
         over all axes and channels. If False, it sums their absolute values.
@@ -54,7 +54,7 @@ def denoise(
     data, tol = Signal(signal, weights, channel_axis), checks.as_number(tol, "tol")
     max_iter = checks.as_count(max_iter, "max_iter", 1)
     with working_on(device):
-        if alpha is None:
+        if checks.is_auto(alpha, "alpha"):
             noise = data.noise(noise, order=2)
             alpha = _default_alpha(data, noise, isotropic)
         else:

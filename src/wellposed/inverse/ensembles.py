@@ -63,7 +63,8 @@ def invert_ensemble(
     rank : The number of the prior's principal axes to move along. By default, all.
     max_iter : Each iteration runs every member once.
     tol : Stop when no step promises, or five in a row gain, this share of the objective.
-    n_jobs : Processes for the runs of a function.
+    n_jobs : Processes for the runs of a function; -1 is one for each core. The default is 1,
+        unlike in `assess`, since a function need not be picklable or safe to run twice at once.
 
     A run fails if it raises or is not finite. The others go on, and `failures` has the reasons.
 

@@ -19,21 +19,21 @@ from wellposed.inverse.nonlinear_methods import (
 from wellposed.inverse.rules import RULES, Search, tikhonov
 from wellposed.inverse.segmentation import price
 from wellposed.inverse.signals import Recovery
-from wellposed.penalties import L1, L1L2, GroupL2, Nuclear, Penalty, RowL2
+from wellposed.penalties import L1L2, GroupL2, Nuclear, Penalty, RowL2, as_penalty
 from wellposed.penalties.groups import GroupPenalty
 from wellposed.penalties.task_laplacian import TaskLaplacian
 from wellposed.penalties.total_variation import Potts, TotalVariation
 from wellposed.solvers.problem import warn_of_gaps
 
-_ORDERS = {"identity": 0, "gradient": 1, "laplacian": 2}
-_PENALTIES = {"l1": L1, "tv": TotalVariation, "potts": Potts}
+_ORDERS = {"gradient": 1, "laplacian": 2}
+_OWN_NAMES = (*_ORDERS, "early-stopping")  # these need a grid or an operator
 
 
 def invert(
     operator: Any,
     data: Any,
-    penalty: Penalty | str = "identity",
-    alpha: float | str | None = None,
+    penalty: Penalty | str = "l2",
+    alpha: float | str = "auto",
     *,
     shape: Any = None,
     channel_axis: int | str | None = "auto",
@@ -47,11 +47,11 @@ def invert(
     ----------
     operator : A real matrix, dense or sparse, or a SciPy or PyLops operator with its adjoint.
     data : In any shape, with one entry for each row of the operator.
-    penalty : One of `wellposed.penalties`, or a name. "identity", "gradient" and "laplacian"
-        are Tikhonov's: half the squared norm of u or of that derivative. "l1", "tv" and
-        "potts" stand for `L1()`, `TotalVariation()` and `Potts()`. "early-stopping" takes
-        `1 / alpha` steps of accelerated Landweber iteration in place of a penalty.
-    alpha : A positive number, "discrepancy", "gcv" or "lcurve". None is the discrepancy
+    penalty : One of `wellposed.penalties`, or its name, such as "l2", "l1", "tv" or "potts".
+        Three more names are for this function alone. "gradient" and "laplacian" are half the
+        squared norm of that derivative of u. "early-stopping" takes `1 / alpha` steps of
+        accelerated Landweber iteration in place of a penalty.
+    alpha : A positive number, "discrepancy", "gcv" or "lcurve". "auto" is the discrepancy
         principle if `noise` is given, and otherwise a cautious GCV, lowered if the data hold
         less noise than it leaves. For Potts it is the price that `segment` would set.
     shape : Of u. By default the operator's `dims`, or the data's shape if it is square.
@@ -68,8 +68,8 @@ def invert(
     (array([1., 1., 4., 4.]), 'heuristic')
     """
     equation = Equation(operator, data, shape, channel_axis)
-    if isinstance(penalty, str) and penalty in _PENALTIES:
-        penalty = _PENALTIES[penalty]()
+    if not (isinstance(penalty, str) and penalty in _OWN_NAMES):
+        penalty = as_penalty(penalty, _OWN_NAMES)
     method = _method(equation, penalty)
     search = Search(method, pilot_order=int(isinstance(penalty, TotalVariation | Potts)))
     noise = None if noise is None else checks.as_number(noise, "noise")
@@ -93,30 +93,30 @@ def invert(
     return Recovery(u, 0.0, float(objective), float(gap), status, alpha, noise, fit.iterations)
 
 
-def _choose(search: Search, rule: str | None, noise: float | None) -> tuple[float, float]:
-    if rule is not None and rule not in RULES:
-        raise ValueError(f"alpha is {rule!r}, but must be a number or one of {', '.join(RULES)}")
+def _choose(search: Search, rule: str, noise: float | None) -> tuple[float, float]:
+    if rule not in (rules := ("auto", *RULES)):
+        raise ValueError(f"alpha is {rule!r}, but must be a number or one of {', '.join(rules)}")
     equation = search.method.equation
     if search.room < 2:
         raise ValueError(f"data has {len(search.data)} entries, too few to choose alpha; give one")
     if np.linalg.norm(search.data) <= 1e-14 * np.linalg.norm(equation.data):
         return 1.0, 0.0  # the empty model fits, at any alpha
-    if isinstance(search.method, PottsSplitting) and rule is None:
+    if isinstance(search.method, PottsSplitting) and rule == "auto":
         noise = search.pilot[1] if noise is None else noise
         least = 1e-12 * np.mean(search.data**2)
         return max(price(noise, (equation.channels, *equation.grid)), least), noise
-    if rule in (None, "discrepancy") and noise is not None:
+    if rule in ("auto", "discrepancy") and noise is not None:
         return search.discrepancy(noise), noise
-    if rule in (None, "discrepancy") and search.hides_noise():
+    if rule in ("auto", "discrepancy") and search.hides_noise():
         warnings.warn(
             "the operator fits any data with ease, so noise cannot be told from signal and "
             "next to none was removed; give noise or alpha, or a penalty on differences",
             stacklevel=3,
         )
         return search.start / search.ratio**6, np.nan
-    if rule in (None, "discrepancy"):
+    if rule in ("auto", "discrepancy"):
         alpha, noise = search.default()
-        return alpha if rule is None else search.discrepancy(noise), noise
+        return alpha if rule == "auto" else search.discrepancy(noise), noise
     if rule == "lcurve":
         alpha = search.corner()
     else:
@@ -129,9 +129,6 @@ def _method(equation: Equation, penalty: Any) -> Method:
         return tikhonov(equation, _ORDERS[penalty])
     if isinstance(penalty, str) and penalty == "early-stopping":
         return EarlyStopping(equation)
-    if not isinstance(penalty, Penalty):
-        names = ", ".join([*_ORDERS, *_PENALTIES, "early-stopping"])
-        raise ValueError(f"penalty is {penalty!r}, but must be a Penalty or one of {names}")
     if isinstance(penalty, Potts):
         return PottsSplitting(equation)
     if isinstance(penalty, TaskLaplacian):

@@ -25,7 +25,7 @@ class Segmentation(Recovery):
 
 def segment(
     signal: Any,
-    alpha: float | None = None,
+    alpha: float | str = "auto",
     *,
     n_jumps: Any = None,
     loss: str = "squared",
@@ -41,7 +41,7 @@ def segment(
     Parameters
     ----------
     signal : In any units. NaN marks a gap, which has weight zero and is filled in.
-    alpha : The price of a jump. None sets it so that noise alone rarely pays for one.
+    alpha : The price of a jump. "auto" sets it so that noise alone rarely pays for one.
     n_jumps : In place of alpha, on a line: the best fit with at most so many jumps. A sequence,
         such as `range(10)`, gives the path, as a list with one fit for each.
     loss : "squared", or "absolute" for `sum(weights * |u - signal|)`, which resists outliers.
@@ -57,17 +57,18 @@ def segment(
     """
     if loss not in ("squared", "absolute"):
         raise ValueError(f"loss is {loss!r}, but must be 'squared' or 'absolute'")
+    is_auto = checks.is_auto(alpha, "alpha")
     data, absolute = Signal(signal, weights, channel_axis), loss == "absolute"
     y, masses = data.observed if data.axes == 1 else (data.values, data.weights)
     masses = np.ones(y.shape[1:]) if masses is None else masses
     if n_jumps is not None:
-        if alpha is not None or data.axes > 1:
+        if not is_auto or data.axes > 1:
             raise ValueError("n_jumps is for a signal on a line, and takes the place of alpha")
         counts = [checks.as_count(each, "n_jumps", 0) for each in np.ravel(n_jumps).tolist()]
         cuts = potts_line.cuts(y, masses, counts or [0], absolute)[: len(counts)]
         fits = [_on_line(data, y, masses, starts, absolute, 0.0, None) for starts in cuts]
         return fits if np.ndim(n_jumps) else fits[0]
-    if alpha is None:
+    if is_auto:
         noise = data.noise(noise, order=1)
         alpha = price(noise, y.shape, absolute)
         if absolute:

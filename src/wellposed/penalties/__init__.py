@@ -1,4 +1,10 @@
-"""Penalties: the second term of `loss + alpha * penalty(coef)`."""
+"""Penalties: the second term of `loss + alpha * penalty(coef)`.
+
+Pass an instance, or the name of one that needs no setting: `"l1"`, `"l2"`, `"sorted_l1"`,
+`"row_l2"`, `"nuclear"`, `"mean_constrained"`, `"tv"` or `"potts"`.
+"""
+
+from typing import Any
 
 from wellposed.penalties.base import Norm, Penalty
 from wellposed.penalties.elastic_net import L1, L1L2, L2
@@ -25,3 +31,26 @@ __all__ = [
     "TaskGraph",
     "TotalVariation",
 ]
+
+_NAMED: dict[str, type[Penalty]] = {
+    "l1": L1,
+    "l2": L2,
+    "sorted_l1": SortedL1,
+    "row_l2": RowL2,
+    "nuclear": Nuclear,
+    "mean_constrained": MeanConstrained,
+    "tv": TotalVariation,
+    "potts": Potts,
+}
+
+
+def as_penalty(penalty: Any, other_names: tuple[str, ...] = ()) -> Penalty:
+    """`other_names` are those that the caller handles itself, for the message."""
+    if isinstance(penalty, Penalty):
+        return penalty
+    if isinstance(penalty, str) and penalty in _NAMED:
+        return _NAMED[penalty]()
+    names = ", ".join([*_NAMED, *other_names])
+    raise (ValueError if isinstance(penalty, str) else TypeError)(
+        f"penalty is {penalty!r}, but must be an instance such as penalties.L1(), or one of {names}"
+    )

@@ -51,7 +51,7 @@ class Signature(SelectorMixin, Completing):
         self,
         *,
         mus: Any = MUS,
-        tau: Any = None,
+        tau: Any = "auto",
         ridge: Any = RIDGES,
         default_mu: float | None = None,
         strict: bool = False,
@@ -67,7 +67,8 @@ class Signature(SelectorMixin, Completing):
 
     def settings(self) -> Settings:
         """The parameters of both stages, checked."""
-        taus = None if self.tau is None else np.unique(checks.as_grid(self.tau, "tau"))[::-1]
+        is_auto = checks.is_auto(self.tau, "tau")
+        taus = None if is_auto else np.unique(checks.as_grid(self.tau, "tau"))[::-1]
         mus = np.unique(checks.as_grid(self.mus, "mus"))
         ridges = checks.as_grid(self.ridge, "ridge")
         checks.reject(ridges == 0, ridges, "ridge", "positive")
@@ -97,7 +98,7 @@ class Signature(SelectorMixin, Completing):
         settings, rng = self.settings(), random_generator(self.random_state)
         data = self.prepare(X, y, groups, covariates)
         selection = select(data, np.arange(data.design.shape[0]), settings, rng)
-        if self.tau is not None and selection.tau >= selection.training.tau_max > 0:
+        if settings.taus is not None and selection.tau >= selection.training.tau_max > 0:
             warnings.warn(
                 f"tau={selection.tau:g} selects nothing: lists are empty from "
                 f"tau={selection.training.tau_max:.3g} on",
@@ -222,14 +223,15 @@ class SignatureClassifier(ClassifierMixin, Signature):
     Parameters
     ----------
     mus : the L2 strengths. A larger one lets correlated features in together.
-    tau : a number, candidates, or None for 11 steps from 0.5 to 0.05 of the tau that empties the
-        list, extended while the error is clearly falling at the last. Without `standardize`
+    tau : a number, candidates, or `"auto"` for 11 steps from 0.5 to 0.05 of the tau that empties
+        the list, extended while the error is clearly falling at the last. Without `standardize`
         it goes on until features in small units can enter.
     ridge : the refit's L2 strength or candidates, relative to the list's harmonic mean variance.
     default_mu : whose list predicts and transforms. None means the smallest.
     strict : add each list to all later ones, which makes the nesting exact.
     preprocess : None, `"log"` for `log2(1 + max(x, 0))`, or `"counts"` for `log2(1 + CPM)`.
     standardize : scale features to unit variance in each training fold. They are always centred.
+        Unlike in other estimators it is on by default, since the default mus assume that scale.
     cv : the number of shuffled, stratified folds, or a scikit-learn splitter.
     random_state : seed of the folds.
 

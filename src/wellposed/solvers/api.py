@@ -7,7 +7,7 @@ import numpy as np
 from wellposed import checks
 from wellposed.designs import as_design
 from wellposed.losses import as_loss
-from wellposed.penalties import L1L2, Penalty
+from wellposed.penalties import L1L2, Penalty, as_penalty
 from wellposed.solvers.choice import solve_points
 from wellposed.solvers.grid import alpha_max, geometric_grid
 from wellposed.solvers.problem import MAX_ITER, TOL, Problem, Statement
@@ -19,7 +19,7 @@ from wellposed.solvers.structured.results import as_structured_path
 def solve(
     X: Any,
     y: Any,
-    penalty: Penalty,
+    penalty: Penalty | str,
     alpha: float,
     *,
     loss: Any = "squared",
@@ -39,7 +39,7 @@ def solve(
     ----------
     X : array, data frame or SciPy sparse matrix, samples by features. It is never modified.
     y : one number or class for each sample, or samples by outputs, for a multitask penalty.
-    penalty : one of `wellposed.penalties`.
+    penalty : one of `wellposed.penalties`, or its name, such as `"l1"`.
     alpha : the penalty's strength; zero leaves the loss alone.
     loss : `"squared"` (half the squared error), `"huber"`, `"absolute"`, `"poisson"`,
         `"logistic"`, `"multinomial"`, `"hinge"`, `"squared_hinge"`, or one of `wellposed.losses`.
@@ -74,7 +74,7 @@ def solve(
 def path(
     X: Any,
     y: Any,
-    penalty: Penalty,
+    penalty: Penalty | str,
     alphas: Any = None,
     *,
     n_alphas: int = 100,
@@ -103,7 +103,7 @@ def path(
     >>> fits[-1].coef.round(9), bool(fits.gaps.max() <= 1e-9)
     (array([1.98, 0.18]), True)
     """
-    design = as_design(X)
+    design, penalty = as_design(X), as_penalty(penalty)
     weights = checks.as_sample_weights(sample_weight, design.shape[0])
     view = design.view(weights, bool(fit_intercept), bool(standardize))
     options = as_loss(loss), offset, unpenalized, bounds, tol, max_iter

@@ -63,7 +63,7 @@ def new_estimator(
     if model in _FOR_NUMBERS:
         if has_classes:
             raise ValueError(f"--model {model} needs a numeric target")
-        default = {"alpha": "cv"} if model == "basis-pursuit" else {}  # measurements have noise
+        default = {"alpha": "auto"} if model == "basis-pursuit" else {}  # measurements have noise
         return getattr(wp, _FOR_NUMBERS[model])(**default | options)
     if model == "kernel":
         return (wp.KernelTikhonovClassifier if has_classes else wp.KernelTikhonov)(**options)

@@ -40,7 +40,7 @@ class Chooser:
     ) -> None:
         if rule not in RULES:
             raise ValueError(
-                f"alpha is {rule!r}, but must be a number or one of {', '.join(RULES)}"
+                f"alpha is {rule!r}, but must be a number or one of auto, {', '.join(RULES)}"
             )
         self.rule, self.alphas, self.cv, self.rng, self.variance = rule, alphas, cv, rng, variance
         self._folds: list[Fold] = []
