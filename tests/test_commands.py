@@ -178,7 +178,8 @@ def test_predict_matches_by_name_and_applies_the_log(run, tmp_path):
     found = predictions(run, reordered, tmp_path, "--mu=1")
     scores = pd.read_csv(run / "samples.csv")
     np.testing.assert_allclose(
-        found["score"][36:], scores.query("mu == 1 and set == 'test'")["score"]
+        found["score_toward_tumour"][36:],
+        scores.query("mu == 1 and set == 'test'")["score_toward_tumour"],
     )
     assert found["predicted"].tolist() == cohort()["label"].tolist()
     assert ((found["probability_tumour"] > 0.5) == (found["predicted"] == "tumour")).all()

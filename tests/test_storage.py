@@ -27,9 +27,8 @@ def test_stored_results_still_predict_and_report(name, tmp_path):
         main(["predict", str(folder), str(STORED / "table.csv"), f"--out={tmp_path / 'p.csv'}"])
         == 0
     )
-    pd.testing.assert_frame_equal(
-        pd.read_csv(tmp_path / "p.csv"), pd.read_csv(folder / "predictions.csv")
-    )
+    expected = pd.read_csv(folder / "predictions.csv").rename(columns={"score": "score_toward_b"})
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "p.csv"), expected)
     assert main(["report", str(folder)]) == 0
     assert json.loads((folder / "summary.json").read_text())["verdict"] in (
         folder / "report.html"

@@ -1,6 +1,8 @@
 """What the commands make of a table, and what their reports say."""
 
+import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -67,7 +69,63 @@ def test_the_report_says_where_scores_point(tmp_path):
     summary, page = fit(tmp_path, np.where(X[:, 0] > 0, "case", "control"), "--alpha=0.1")
     assert summary["positive"] == "case"
     assert "above zero points to control, and one below zero to case" in page
-    assert pd.read_csv(tmp_path / "run" / "features.csv").coefficient[0] < 0
+    assert pd.read_csv(tmp_path / "run" / "features.csv").coefficient_toward_control[0] < 0
+
+
+@pytest.mark.parametrize("positive", ["case", "control"])
+@pytest.mark.parametrize("command", ["select", "fit"])
+def test_every_signed_number_names_its_class(tmp_path, capsys, command, positive):
+    y = np.where(X[:, 0] > 0, "case", "control")
+    options = f"--positive={positive}", "--covariates=age", "--permutations=0"
+    summary, page = fit(tmp_path, y, *options, command=command, age=NOISE)
+    run = tmp_path / "run"
+    assert summary["scores_toward"] == ["control"]
+    for name in ("effect", "coefficient", "intercept", "score"):
+        assert f">{name} toward control</th>" in page
+    assert f">sensitivity ({positive} found)</th>" in page
+    assert f">specificity ({({'case', 'control'} - {positive}).pop()} found)</th>" in page
+    for name in ["path", *["held-out"] * (command == "fit")]:
+        drawing = (run / "figures" / f"{name}.svg").read_text()
+        assert "above zero: toward control" in drawing and "below zero: toward case" in drawing
+    features = pd.read_csv(run / ("features.csv" if command == "fit" else "lists.csv"))
+    assert (features.query("feature == 'g0'").coefficient_toward_control < 0).all()
+    assert "coefficient_toward_control" in pd.read_csv(run / "covariates.csv")
+    capsys.readouterr()
+    assert main(["predict", str(run), str(tmp_path / "data.csv")]) == 0
+    for found in map(pd.read_csv, [io.StringIO(capsys.readouterr().out), run / "samples.csv"]):
+        assert ((found.score_toward_control > 0) == (found.predicted == "control")).all()
+
+
+GRADES = [f"carcinoma of grade {grade}" for grade in "123"]  # alike for longer than a label
+GRADED = pd.qcut(X[:, 0], 3, GRADES).astype(str)
+
+
+@pytest.mark.parametrize("command", ["select", "fit"])
+def test_the_path_legend_names_each_lines_class(tmp_path, command):
+    _, page = fit(tmp_path, GRADED, "--permutations=0", command=command)
+    cells = re.findall(r'>([+-])[\d.e-]+</td>\s*<td class="text">(toward|away from) carc', page)
+    assert cells and set(cells) <= {("+", "toward"), ("-", "away from")}
+    drawing = (tmp_path / "run" / "figures" / "path.svg").read_text()
+    entries = re.findall(r">(g\d[^<]*)</text>", drawing)
+    assert len(set(entries)) == len(entries)
+    assert {f"g0 ({GRADES[0]})", f"g0 ({GRADES[2]})"} <= set(entries)
+    path = json.loads((tmp_path / "run" / "details.json").read_text())["path"]
+    ends = dict(zip(zip(path["features"], path["outputs"]), np.array(path["coefs"])[:, -1]))
+    assert ends["g0", 0] < 0 < ends["g0", 2]
+
+
+def test_plot_path_names_classes_and_tasks():
+    def plotted(model):
+        axes = wp.plot_path(model, Figure().subplots())
+        return {text.get_text() for text in axes.get_legend().get_texts()}, axes.get_ylabel()
+
+    assert f"x0 ({GRADES[2]})" in plotted(wp.Classifier().fit(X, GRADED))[0]
+    entries, axis = plotted(wp.Classifier().fit(X, np.where(X[:, 0] > 0, "case", "control")))
+    assert "x0" in entries and "above zero: toward control" in axis
+    assert "x1 (output 1)" in plotted(wp.Lasso().fit(X, X[:, :2]))[0]
+    tasks = np.array(list("pq") * 30)
+    model = wp.MultiTaskRegressor("l1").fit(X, np.where(tasks == "p", *X.T[:2]), tasks=tasks)
+    assert {"x0 (task p)", "x1 (task q)"} <= plotted(model)[0]
 
 
 def test_covariates_and_noise_are_reported(tmp_path):

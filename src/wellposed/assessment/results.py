@@ -38,7 +38,9 @@ class Assessment:
     error_name : `"balanced_error"` or `"rmse"`.
     metrics : each measure, as repeats by models.
     null_errors : permutations by models: the mean error of the same repeats on shuffled targets.
-    scores : held-out scores, as repeats by models by outputs by samples.
+    scores : held-out scores, as repeats by models by outputs by samples. Two classes have one
+        output, which is above zero for `classes[1]` whatever `positive` is.
+    positive : which of two classes sensitivity refers to. Specificity refers to the other.
     sample_errors : models by samples: how often each was misclassified, or its RMSE.
     frequency, null_frequency : models by features: the share of outer folds that selected each,
         with true and with shuffled targets. None if the estimator does not select.

@@ -124,6 +124,16 @@ def annotation_names(features: list[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(name for feature in features for name in feature["annotation"]))
 
 
+def signed_columns(name: str, classes: list[Any] | None) -> list[str]:
+    """A header for each score, with the class that a value above zero points to."""
+    return [f"{name}_toward_{each}" for each in scored(classes)] if classes else [name]
+
+
+def scored(classes: list[Any]) -> list[Any]:
+    """The sorted classes that have a score. Of two, only the second has."""
+    return classes[1:] if len(classes) == 2 else classes
+
+
 def leading_lines(peaks: np.ndarray, at_choice: np.ndarray, limit: int) -> np.ndarray:
     """The lines of a path to show, from their largest sizes and those in the chosen model.
 

@@ -11,8 +11,19 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster import hierarchy
 
-from wellposed.report.plots import draw_curve, draw_path, strength_axis
-from wellposed.report.style import BLUE, GREY, INK, ORANGE, PALETTE, label, render
+from wellposed.report.plots import draw_curve, draw_path, line_labels, strength_axis
+from wellposed.report.style import (
+    BLUE,
+    BY_CLASS,
+    GREY,
+    INK,
+    ORANGE,
+    PALETTE,
+    direction,
+    distinct_labels,
+    label,
+    render,
+)
 from wellposed.tuning.cross_validation import Curve
 
 _SHUFFLED: dict[str, Any] = {"color": GREY, "alpha": 0.35, "lw": 0, "label": "shuffled, 5% to 95%"}
@@ -28,6 +39,8 @@ class Figures:
             ("tau", summary["tau"]) if self.mus else next(iter(summary["chosen"].items()))
         )
         self.null = np.array(details["null_errors"])
+        self.classes = list(summary["classes"] or ())
+        self.direction = direction(self.classes) if len(self.classes) == 2 else ""
 
     def render_all(self) -> dict[str, str]:
         """The SVG of each figure that this result has the data for."""
@@ -121,9 +134,14 @@ class Figures:
     def path(self, figure: Figure) -> None:
         path, (name, chosen) = self.details["path"], self.tuned
         names = [self.symbols.get(feature) or feature for feature in path["features"]]
-        axes = figure.subplots()
-        draw_path(axes, path["grid"], np.array(path["coefs"]), names, name, chosen)
-        axes.set_ylabel("Coefficient per standard deviation")
+        places = path.get("outputs")  # optional in format 1
+        outputs = distinct_labels(self.details["outputs"], 16) if places else [""]
+        axes, entries = figure.subplots(), line_labels(names, places, outputs)
+        draw_path(axes, path["grid"], np.array(path["coefs"]), entries, name, chosen)
+        signs = BY_CLASS if len(outputs) > 1 else self.direction
+        axes.set_ylabel("Coefficient per standard deviation" + signs)
+        if len(outputs) > 1:  # room for the longer legend
+            figure.set_figheight(3.7)
 
     def tuning(self, figure: Figure) -> None:
         curve = Curve(**{name: np.array(values) for name, values in self.details["curve"].items()})
@@ -134,8 +152,7 @@ class Figures:
         samples = [each for each in self.details["samples"] if each["set"] == "train"]
         samples = samples[:: 1 + len(samples) // 2000]
         targets = [each["target"] for each in samples]
-        if self.summary["classes"]:
-            classes = list(self.summary["classes"])
+        if classes := self.classes:
             places = np.array([classes.index(target) for target in targets])
             scores = [
                 each["scores"][0][place * (len(classes) > 2)]
@@ -150,11 +167,11 @@ class Figures:
             )
             axes.set_xticks(
                 range(len(classes)),
-                [label(name, 14) for name in classes],
+                distinct_labels(classes, 14),
                 rotation=90 * (len(classes) > 4),
             )
             axes.axhline(0, color=INK, ls=":", lw=1)
-            axes.set_ylabel("Held-out score" + " for its own class" * (len(classes) > 2))
+            axes.set_ylabel("Held-out score" + (self.direction or " toward its own class"))
         else:
             axes.plot(
                 targets, [each["predicted"][0] for each in samples], ".", color=BLUE, alpha=0.6
@@ -212,7 +229,7 @@ class Figures:
                 if len(levels) <= len(PALETTE)
                 else colormaps["turbo"](np.linspace(0, 1, len(levels)))
             )
-            keys = {label(level): colour for level, colour in zip(levels, colours)}
+            keys = dict(zip(distinct_labels(levels, 28), colours))
         else:
             colours = colormaps["viridis"]((levels - levels[0]) / (np.ptp(levels) or 1))
             keys = {

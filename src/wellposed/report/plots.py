@@ -7,7 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from wellposed.io.results import leading_lines
-from wellposed.report.style import BLUE, GREY, INK, PALETTE, label
+from wellposed.report.style import (
+    BLUE,
+    BY_CLASS,
+    GREY,
+    INK,
+    PALETTE,
+    direction,
+    distinct_labels,
+    label,
+)
 from wellposed.tuning.criteria import PENALIZED_LIKELIHOODS
 from wellposed.tuning.cross_validation import Curve
 
@@ -24,7 +33,8 @@ _VALUES = {
 def plot_path(model: Any, ax: Axes | None = None) -> Axes:
     """Plot the coefficients of a `Path`, or of an estimator's `path_`, against alpha.
 
-    The largest few of the chosen model are named. Returns the axes, which are new unless given.
+    The largest few of the chosen model are named, with their class or task if there are several.
+    Returns the axes, which are new unless given.
 
     >>> import numpy as np, wellposed as wp
     >>> from matplotlib.figure import Figure
@@ -46,8 +56,35 @@ def plot_path(model: Any, ax: Axes | None = None) -> Axes:
     names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(p)])
     order = np.argsort(path.alphas)
     ax, lines = ax or _new_axes(), path.coefs[:, shown].toarray()[order].T
-    draw_path(ax, path.alphas[order], lines, [names[j % p] for j in shown], strength, chosen)
+    outputs, classes = _outputs_of(model, path.coefs.shape[1] // p), getattr(model, "classes_", ())
+    entries = line_labels([names[j % p] for j in shown], shown // p, outputs)
+    draw_path(ax, path.alphas[order], lines, entries, strength, chosen)
+    if _has_score_by_class(model):
+        ax.set_ylabel(ax.get_ylabel() + BY_CLASS)
+    elif len(classes) == 2:
+        ax.set_ylabel(ax.get_ylabel() + direction(classes))
     return ax
+
+
+def _has_score_by_class(model: Any) -> bool:
+    has_tasks = hasattr(model, "tasks_") or getattr(model, "multi_output_", False)
+    return hasattr(model, "classes_") and not has_tasks and np.size(model.intercept_) > 1
+
+
+def _outputs_of(model: Any, count: int) -> list[str]:
+    if _has_score_by_class(model):
+        return distinct_labels(model.classes_, 16)
+    if hasattr(model, "tasks_"):
+        return [f"task {name}" for name in distinct_labels(model.tasks_, 12)]
+    return [f"output {place}" for place in range(count)]
+
+
+def line_labels(features: list[str], places: Any, outputs: list[str]) -> list[str]:
+    """A feature has a line for each output, so with several a line is named after both."""
+    names = [label(feature, 16) for feature in features]
+    if len(outputs) == 1:
+        return names
+    return [f"{name} ({outputs[place]})" for name, place in zip(names, places)]
 
 
 def plot_curve(model: Any, ax: Axes | None = None) -> Axes:
@@ -93,12 +130,14 @@ def draw_path(
     handles = [
         axes.plot(grid, lines[row], color=colour, lw=1.5)[0] for row, colour in zip(named, PALETTE)
     ]
+    entries = [names[row] for row in named]
+    widest = max(map(len, entries), default=0)
     legend = axes.legend(
         handles,
-        [label(names[row], 16) for row in named],
+        entries,
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=3,
+        ncols=3 if widest <= 16 else 2 if widest <= 28 else 1,
         frameon=False,
     )
     for text in legend.get_texts():

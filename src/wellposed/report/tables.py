@@ -14,6 +14,11 @@ _MEASURES = {
 def list_table(summary: dict[str, Any], brief: bool = False) -> tuple[list[str], list[list[str]]]:
     """Header and rows. The brief form leaves out the measures besides the error."""
     form, first = ".1%" if summary["classes"] else ".3g", summary["lists"][0]
+    classes, positive = summary["classes"], summary["positive"]
+    sides = {}
+    if positive is not None:
+        (negative,) = set(classes) - {positive}
+        sides = {"sensitivity": f" ({positive} found)", "specificity": f" ({negative} found)"}
 
     def row(entry: dict[str, Any]) -> dict[str, str]:
         cells, (low, high) = {"size": str(entry["size"])}, entry["cv_error_range"]
@@ -29,7 +34,7 @@ def list_table(summary: dict[str, Any], brief: bool = False) -> tuple[list[str],
             cells["range"] = f"{low:{form}} to {high:{form}}"
         if not brief:
             cells |= {
-                name: f"{entry[key]:{spec}}"
+                name + sides.get(key, ""): f"{entry[key]:{spec}}"
                 for key, (name, spec) in _MEASURES.items()
                 if key in entry
             }

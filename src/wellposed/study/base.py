@@ -18,7 +18,7 @@ from wellposed.devices import Device
 from wellposed.estimators.base import NamedMatrix, read_classes, read_groups
 from wellposed.estimators.covariates import Covariate
 from wellposed.estimators.preprocessing import RULES
-from wellposed.io.results import write_csv, write_json
+from wellposed.io.results import scored, signed_columns, write_csv, write_json
 from wellposed.study.cohort import AS_CLASSES, Cohort, Source, read_cohorts
 from wellposed.study.models import implied_task
 from wellposed.study.plausibility import check_not_given_away, check_transformable
@@ -137,10 +137,13 @@ class Study(ABC):
             )
 
     @property
+    def classes(self) -> list[str] | None:
+        return self.model.classes_.tolist() if self.train.has_classes else None
+
+    @property
     def outputs(self) -> list[str]:
         """What each score stands for."""
-        classes = getattr(self.model, "classes_", np.array([""])).tolist()
-        return classes[-1:] if len(classes) == 2 else classes
+        return scored(self.classes or [""])
 
     def write(self, folder: Path, annotations: Annotations) -> None:
         """Everything but the report, which is drawn from these files."""
@@ -192,7 +195,7 @@ class Study(ABC):
             write_csv(folder / f"{name}.csv", header, rows)
 
     def per_output(self, name: str) -> list[str]:
-        return [name] if len(self.outputs) == 1 else [f"{name}_{output}" for output in self.outputs]
+        return signed_columns(name, self.classes)
 
     def _covariate_terms(self) -> list[dict[str, Any]]:
         if not self.model.covariates_:
@@ -272,6 +275,7 @@ class Study(ABC):
             "n_missing": sum(each.n_missing for each in cohorts),
             "n_groups": None if train.groups is None else len(set(train.groups)),
             "classes": dict(zip(classes.tolist(), counts.tolist())) if train.has_classes else None,
+            "scores_toward": self.outputs if train.has_classes else None,
             "positive": assessment.positive,
             "error_name": assessment.error_name,
             "notes": self.notes,

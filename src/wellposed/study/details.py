@@ -93,12 +93,14 @@ def _path(model: Signature, training: Training) -> dict[str, Any]:
         for points in training.solve(taus, np.full(len(taus), model.lists_[0].mu))
     ]
     columns = np.concatenate([columns for columns, _ in paths])
+    outputs = np.arange(len(paths)).repeat([len(columns) for columns, _ in paths])
     lines = np.vstack([coefs[:, 0].T for _, coefs in paths]) * training.view.norms[columns, None]
     sizes = np.abs(lines)
     largest = leading_lines(sizes.max(axis=1), sizes[:, taus == model.tau_][:, 0], PATH_LINES)
     return {
         "grid": taus,
         "features": model.feature_names_in_[columns[largest]],
+        "outputs": outputs[largest],
         "coefs": lines[largest],
     }
 

@@ -135,7 +135,9 @@ class FitStudy(Study):
         model, path = self.model, getattr(self.model.estimator_, "path_", None)
         if path is None or len(path) < 2:
             return None
-        columns = np.arange(path.coefs.shape[1]) % model.estimator_.n_features_in_
+        outputs, columns = np.divmod(
+            np.arange(path.coefs.shape[1]), model.estimator_.n_features_in_
+        )
         deviations = np.pad(model.deviations_, (0, len(model.covariate_means_)))[columns]
         sizes = abs(path.coefs).max(axis=0).toarray().ravel() * deviations
         place = np.abs(path.alphas - model.estimator_.alpha_).argmin()
@@ -143,4 +145,10 @@ class FitStudy(Study):
         shown = leading_lines(sizes, chosen, PATH_LINES)
         lines = path.coefs[:, shown].toarray().T * deviations[shown, None]
         names = model.feature_names_in_[columns[shown]]
-        return {"grid": path.alphas, "features": names, "coefs": lines} if len(shown) else None
+        content = {
+            "grid": path.alphas,
+            "features": names,
+            "outputs": outputs[shown],
+            "coefs": lines,
+        }
+        return content if len(shown) else None

@@ -10,7 +10,7 @@ import wellposed as wp
 from wellposed import checks
 from wellposed.estimators.base import NamedMatrix
 from wellposed.io.reading.names import counted
-from wellposed.io.results import read_json
+from wellposed.io.results import read_json, signed_columns
 from wellposed.io.table import Table
 from wellposed.study.base import Sheet
 from wellposed.study.cohort import as_categories, as_numbers
@@ -48,8 +48,8 @@ def predict_table(
     predicted = model.predict(X, **options)
     header, parts = ["sample", "predicted"], [table.samples, predicted]
     if hasattr(model, "classes_"):
-        classes = model.classes_
-        header += ["score"] if len(classes) == 2 else [f"score_{name}" for name in classes]
+        classes = model.classes_.tolist()
+        header += signed_columns("score", classes)
         parts += list(np.atleast_2d(model.decision_function(X, **options).T))
     if hasattr(model, "predict_proba"):
         probabilities = model.predict_proba(X, **options)
