@@ -98,7 +98,9 @@ def exact_ridge(X, y, alpha):
 
 
 @pytest.mark.parametrize("alpha", [0, 1e-6, 1])
-@pytest.mark.parametrize(("p", "decades", "twin"), [(10, 4, 0), (10, 4, 1), (14, 12, 1)])
+@pytest.mark.parametrize(
+    ("p", "decades", "twin"), [(10, 4, 0), (10, 4, 1), (14, 12, 1), (6, 8, 0), (7, 12, 1)]
+)
 def test_columns_of_any_scale_keep_their_digits(rng, p, decades, twin, alpha):
     X, y = rng.normal(size=(10, p)), rng.normal(size=10)
     X[twin] = X[0]

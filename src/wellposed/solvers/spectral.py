@@ -166,10 +166,18 @@ class Spectrum(ABC):
 
 
 class Primal(Spectrum):
-    """For fewer features than rows. The features are streamed, and never held whole."""
+    """For fewer features than rows. The features are streamed, and never held whole.
+
+    `mixed` features are sums of the same columns, so a short one may be nothing but rounding.
+    """
 
     def __init__(
-        self, features: Features, width: int, *data: np.ndarray, precise: bool = True
+        self,
+        features: Features,
+        width: int,
+        *data: np.ndarray,
+        precise: bool = True,
+        mixed: bool = False,
     ) -> None:
         super().__init__(features, *data)
         gram, moments = np.zeros((width, width)), np.zeros((len(self.target), width))
@@ -181,6 +189,7 @@ class Primal(Spectrum):
             self._along += self.basis[band].T @ block
             self._absorbed += block.T @ self._inverse[band]
         self._top, self._moments, self._is_precise = np.trace(gram), moments, precise
+        self._lengths = np.sqrt(np.full(width, self._top / width) if mixed else gram.diagonal())
         gram -= self._along.T @ self._along
         self._resolvent = Resolvent(gram, _LINEAR_FLOOR * self._top)
 
@@ -200,9 +209,8 @@ class Primal(Spectrum):
             block -= self.basis[band] @ self._along
             stacked = np.vstack([R, np.hstack([block, self.target[:, band].T])])
             R = linalg.qr(stacked, mode="r", overwrite_a=True)[0][: R.shape[1]]
-        left, singular, right = np.linalg.svd(R[:, :width], full_matrices=False)
-        kept = singular > _ZERO * np.sqrt(self._top)
-        return singular[kept] ** 2, right[kept].T, R[:, width:].T @ left[:, kept]
+        left, singular, right = _graded_svd(R[:, :width], self._lengths)
+        return singular**2, right, R[:, width:].T @ left
 
     @property
     def values(self) -> np.ndarray:

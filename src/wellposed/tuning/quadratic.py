@@ -147,7 +147,7 @@ class Linear(Quadratic):
                 offset = view.predict(*every, prior * view.scales).T.__getitem__
         data = self._data(rows, free, offset)
         if 0 < width < len(rows) + (inverse is not None):
-            return Primal(features, width, *data), free, offset
+            return Primal(features, width, *data, mixed=features is not standard), free, offset
         return Wide(features, *data), free, offset
 
     def in_user_units(self, fits: QuadraticFits) -> tuple[np.ndarray, np.ndarray]:
