@@ -31,7 +31,7 @@ def assert_exact(X, y, l1_ratio, **grid):
     return fits
 
 
-@pytest.mark.parametrize("seed", range(400))
+@pytest.mark.parametrize("seed", [*range(400), 1724])
 def test_random_problem(seed):
     random_problems.check(seed)
 
@@ -171,6 +171,23 @@ def test_least_squares_needs_no_good_conditioning(rng, degree):
         A @ fit.coef, A @ np.linalg.lstsq(A, y - y.mean(), 1e-12)[0], atol=1e-6
     )
     assert fit.status == "optimal"
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "multinomial", "absolute", "hinge"])
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0])
+def test_unpenalized_powers_of_a_year_fit_like_orthogonal_ones(rng, storage, loss, l1_ratio):
+    year, genes = rng.integers(1990, 2021, 80) * 1.0, rng.normal(size=(80, 20))
+    raw, even = (np.vander(each, 4)[:, :-1] for each in (year, (year - 2005) / 10))
+    y = random_problems.draw_target(rng, loss, np.c_[genes[:, :2], even[:, 0] - even[:, 2]])
+    options = {"loss": loss, "unpenalized": range(4), "n_alphas": 3, "alpha_min_ratio": 0.3}
+    options |= {"standardize": l1_ratio == 0.5, "sample_weight": np.arange(80) % 7, "tol": 1e-8}
+    found, expected = (
+        wp.path(storage(np.c_[powers, year, genes]), y, L1L2(l1_ratio), **options)
+        for powers in (raw, even)
+    )
+    np.testing.assert_allclose(found.objectives, expected.objectives, rtol=1e-7)
+    assert found.gaps.max() <= 1e-8
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -10,6 +10,7 @@ from wellposed.designs.dense import Dense, DenseView
 from wellposed.designs.dictionary_view import DictionaryView
 from wellposed.designs.sparse import SparseView
 from wellposed.losses import Hinge, Quantile
+from wellposed.solvers.free_columns import Rebased, rebased
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem, Statement, warn_of_gaps, warn_of_points
@@ -28,8 +29,9 @@ def solve_points(
 ) -> list[Point]:
     """One certified point for each pair of penalties, from the strongest down.
 
-    - The quantile loss is a linear program (`quantile`), or with an L2 term a pair of hinges.
     - Dense least squares with no penalty is left to a decomposition (`spectral`).
+    - Nearly dependent unpenalized columns first make way for a basis (`free_columns`).
+    - The quantile loss is a linear program (`quantile`), or with an L2 term a pair of hinges.
     - One ridge fit of squares on a large dense X is factored in float32 (`refinement`).
     - Plain ridge with a smooth loss takes L-BFGS while that is cheap (`quasi_newton`).
     - Plain ridge with a hinge loss is, unless X is tall, solved in its dual (`support_vectors`).
@@ -38,16 +40,29 @@ def solve_points(
       any other on working sets (`least_squares`, or `smooth` for the other losses).
     """
     statement, view = problem.statement, problem.view
-    if isinstance(statement.loss, Quantile):
-        return _solve_quantile(problem, statement.loss, l1s, l2s)
     is_plain = statement.weights is None and statement.bounds is None and not l1s.any()
     if is_plain and not l2s.any() and problem.is_least_squares and isinstance(view, DenseView):
         return [_least_squares(problem)] * len(l1s)
+    if change := rebased(problem, bool(l1s.any()), bool(l2s.any())):
+        return _solve_rebased(problem, change, l1s, l2s)
+    if isinstance(statement.loss, Quantile):
+        return _solve_quantile(problem, statement.loss, l1s, l2s)
     if is_plain and isinstance(view, DictionaryView) and view.is_wide:
         return solve_wide_dictionary(problem, l2s, lambda small: PathSolver(small).solve(l1s, l2s))
     if is_plain and l2s.all():
         return _solve_ridge(problem, l2s, start)
     return PathSolver(problem, start).solve(l1s, l2s)
+
+
+def _solve_rebased(
+    problem: Problem, change: Rebased, l1s: np.ndarray, l2s: np.ndarray
+) -> list[Point]:
+    found = solve_points(change.problem, l1s, l2s)
+    problem.rounds += change.problem.rounds
+    points = [change.restore(point, problem) for point in found]
+    gaps = [point.gap for point, own in zip(points, found) if own.gap <= problem.tol]
+    warn_of_gaps(gaps, problem.tol, "The unpenalized features are too nearly dependent.")
+    return points
 
 
 def _solve_ridge(problem: Problem, l2s: np.ndarray, start: Point | None) -> list[Point]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from wellposed.kernels.screening import outward
 from wellposed.losses import Quantile
+from wellposed.solvers.free_columns import rebased
 from wellposed.solvers.path import PathSolver
 from wellposed.solvers.problem import Problem
 from wellposed.solvers.quantile import quantile_alpha_max
@@ -17,6 +18,8 @@ _LEAST_L1_RATIO = 1e-3  # ridge never empties the model, so its grid starts as i
 def alpha_max(problem: Problem, l1_ratio: float, n_points: int = 1) -> float:
     """Zero if the model is empty at every alpha. `n_points` is the length of the coming path."""
     ratio = l1_ratio or _LEAST_L1_RATIO
+    if change := rebased(problem, True, l1_ratio < 1):
+        problem = change.problem
     if isinstance(problem.statement.loss, Quantile):
         alpha = quantile_alpha_max(problem) / ratio
     elif (problem.terms.weights == 0).any() or len(problem.rest.variables):

@@ -188,6 +188,16 @@ class Problem:
         scores += np.array([point.intercepts for point in points])[:, :, None]
         return scores if self.statement.offset is None else scores + self.statement.offset[:, rows]
 
+    def loss_at(self, point: Point) -> float:
+        view, statement = self.view, self.statement
+        scores = self.scores([point], view.rows)[0]
+        return view.weights @ statement.loss.evaluate(statement.y[view.rows], scores)[0]
+
+    def charged(self, point: Point, lost: float) -> Point:
+        """A point that was found in other variables, with what it lost on the way in its gap."""
+        gap = point.gap + max(lost, 0.0) / max(self.null.loss, 1e-300)
+        return point._replace(objective=point.objective + lost, gap=gap)
+
 
 def square_losses(squares: np.ndarray) -> Losses:
     """From the squared lengths of residuals."""

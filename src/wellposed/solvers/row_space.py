@@ -51,14 +51,8 @@ def solve_wide_dictionary(
         short = np.bincount(point.variables, point.values, problem.outputs * rows.shape[1])
         coef = lift(short.reshape(problem.outputs, -1)).ravel()
         full = point._replace(variables=coef.nonzero()[0], values=coef[coef != 0])
-        objectives = [
-            view.weights
-            @ statement.loss.evaluate(statement.y[view.rows], each.scores([fit], view.rows)[0])[0]
-            + l2 * fit.values @ fit.values / 2
-            for each, fit in ((small, point), (problem, full))
-        ]
-        lost = max(objectives[1] - objectives[0], 0.0) / max(problem.null.loss, 1e-300)
-        lifted.append(full._replace(gap=point.gap + lost))
+        lost = problem.loss_at(full) - small.loss_at(point) + l2 * (coef @ coef - short @ short) / 2
+        lifted.append(problem.charged(full, lost))
     if all(point.gap <= problem.tol for point in points):  # or else it has warned already
         remedy = "The atoms are too ill-conditioned for so small a penalty."
         warn_of_gaps([point.gap for point in lifted], problem.tol, remedy)
