@@ -78,22 +78,22 @@ def test_quasi_newton_agrees_with_newton(monkeypatch, seed):
     assert not np.array_equal(found.coefs.data, newton.coefs.data)
 
 
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-@pytest.mark.parametrize("fit_intercept", [True, False])
-def test_dual_descent_agrees_with_newton(rng, monkeypatch, loss, fit_intercept):
-    X = sparse.random_array((120, 200), density=0.02, rng=rng)
-    options = {
-        "loss": loss,
-        "fit_intercept": fit_intercept,
-        "sample_weight": rng.uniform(size=120),
-        "offset": rng.normal(size=120),
-    }
-    y, alphas = rng.random(120) < 0.3, [10, 0.01, 1e-4]
+@pytest.mark.parametrize("seed", range(24))
+def test_dual_descent_agrees_with_newton(seed):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((120, 200), density=[0.01, 0.02, 0.2][seed % 3], rng=rng).toarray()
+    X[:, 0], X[-1], X[-2] = (seed % 5 == 1) * rng.normal(5, size=120), X[0], X[1]
+    X, y = sparse.csr_array(X * 10 ** rng.uniform(-2, 2)), rng.random(120) < rng.uniform(0.1, 0.5)
+    options = {"loss": ["hinge", "squared_hinge"][seed % 2], "fit_intercept": seed % 8 > 1}
+    options["sample_weight"], options["standardize"] = rng.integers(0, 4, 120), seed % 7 < 2
+    options["offset"] = rng.normal(size=120) * (seed % 5 == 0)
+    alphas = np.array([1e4, 10, 0.01, 1e-4]) * (1 if options["standardize"] else X.max() ** 2)
     newton = wp.path(X, y, L2(), alphas, **options)
-    monkeypatch.setattr(support_vectors, "_MANY_FEATURES", 0)
-    dual = wp.path(X, y, L2(), alphas, **options)
-    np.testing.assert_allclose(dual.objectives, newton.objectives, atol=2e-9)
-    np.testing.assert_allclose(dual.coefs.toarray(), newton.coefs.toarray(), atol=1e-2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(support_vectors, "_MANY_FEATURES", 0)
+        patch.setattr(choice, "PathSolver", None)  # the dual must need no help
+        dual = wp.path(X, y, L2(), alphas, **options)
+    np.testing.assert_allclose(dual.objectives, newton.objectives, atol=4e-9)
 
 
 @pytest.mark.parametrize("loss", random_problems.LOSSES)

@@ -37,6 +37,16 @@ def add_stored(X: SparseColumns, j: int, factor: float, vector: np.ndarray) -> N
 
 
 @jit
+def squared_lengths(X: SparseColumns) -> np.ndarray:
+    """Of the stored entries."""
+    squares = np.zeros(len(X.offsets))
+    for j in range(len(squares)):
+        for at in range(X.starts[j], X.starts[j + 1]):
+            squares[j] += X.values[at] ** 2
+    return squares
+
+
+@jit
 def weigh_and_centre(
     starts: np.ndarray, rows: np.ndarray, values: np.ndarray, weights: np.ndarray, centre: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from wellposed.designs.sparse import SparseView
 from wellposed.losses import Hinge, Quantile
 from wellposed.solvers.free_columns import Rebased, rebased
 from wellposed.solvers.path import PathSolver
-from wellposed.solvers.points import Point, point_of
+from wellposed.solvers.points import Point, leading, point_of
 from wellposed.solvers.problem import Problem, Statement, warn_of_gaps, warn_of_points
 from wellposed.solvers.quantile import QuantileSolver
 from wellposed.solvers.quasi_newton import QuasiNewton, suits_quasi_newton
@@ -75,9 +75,13 @@ def _solve_ridge(problem: Problem, l2s: np.ndarray, start: Point | None) -> list
             objective = (np.sum((target - view.multiply(found[0])) ** 2) + l2 * coef @ coef) / 2
             return [point_of(coef, problem.null.intercepts[0], objective, gap)]
     is_wide = isinstance(view, DenseView) and p > n
-    if suits_quasi_newton(problem) and not (is_wide and n <= _FEW_SAMPLES * len(l2s) ** 0.5):
+    # The sparse dual is quicker once a sample outweighs the ridge.
+    has_dual = isinstance(view, SparseView) and p > n and suits_dual(problem)
+    strong = l2s[: leading(l2s >= view.norms @ view.norms / n)] if has_dual else l2s
+    is_short = is_wide and n <= _FEW_SAMPLES * len(l2s) ** 0.5
+    if len(strong) and suits_quasi_newton(problem) and not is_short:
         solver = QuasiNewton(problem)
-        for l2 in l2s:
+        for l2 in strong:
             if not (start := solver.solve(l2)).gap <= problem.tol:
                 break
             points.append(start)
