@@ -34,3 +34,10 @@ def two_classes(rng):
     X = rng.normal(size=(50, 300))
     X[:, :6] = (3.0 * (y == "case") + 0.7 * rng.normal(size=50))[:, None] + 0.5 * X[:, :6]
     return X, y
+
+
+@pytest.fixture
+def genotypes(rng):
+    X = rng.integers(3, size=(50, 900)).astype(np.int8)
+    X[:, 7] = 1
+    return X, X[:, :4] @ [2.0, -2, 1, 1] + rng.normal(size=50)

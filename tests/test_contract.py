@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from array_libraries import DEVICES, to_device
 from oracles import assert_same
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -122,6 +123,15 @@ def test_constant_zero_and_duplicated_columns(name, model, data):
     tolerance = 0.02 if name in EVERY_COLUMN_COUNTS else 1e-6
     assert_same(scores(model, padded, y), scores(model, X, y), tolerance)
     assert np.isfinite(scores(model, np.tile(X, 8)[:20], y[:20])).all()
+
+
+@pytest.mark.parametrize("library", DEVICES)
+def test_everything_on_a_device(model, data, library):
+    weights = {"sample_weight": 1.0 + np.arange(60) % 3}
+    options = weights if has_fit_parameter(model, "sample_weight") else {}
+    moved = {name: to_device(values, library) for name, values in options.items()}
+    X, y = (to_device(each, library) for each in data)
+    assert_same(scores(model, X, y, **moved), scores(model, *data, **options))
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "int64", "repeated"])

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from wellposed.devices import fetch
+
 # Squares and products of values in this range neither overflow nor vanish.
 SMALLEST, LARGEST = 1e-60, 1e60
 NARROW = (np.float32, np.int8)  # what the kernels read in place, besides float64
@@ -16,7 +18,7 @@ def as_floats(values: Any, name: str, *, keep: tuple[type, ...] = ()) -> np.ndar
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
-        array = np.asarray(values)
+        array = np.asarray(fetch(values))
         if array.dtype.kind == "c":
             raise TypeError("it is complex")
         return np.require(array, array.dtype if array.dtype in keep else np.float64, "A")
@@ -94,7 +96,7 @@ def missing_labels(labels: np.ndarray) -> np.ndarray:
 
 
 def as_labels(labels: Any, name: str, n_samples: int) -> np.ndarray:
-    labels = np.asarray(labels)
+    labels = np.asarray(fetch(labels))
     if labels.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, but has shape {labels.shape}")
     check_length(labels, name, n_samples)

@@ -22,8 +22,7 @@ class Device:
     @staticmethod
     def of(array: Any) -> "Device | None":
         """None for NumPy's arrays, and for anything that is no array of a device."""
-        is_foreign = hasattr(array, "__dlpack__") and hasattr(array, "device")
-        return Device(array) if is_foreign and not isinstance(array, np.ndarray) else None
+        return Device(array) if _is_foreign(array) else None
 
     @staticmethod
     def named(name: str) -> "Device":
@@ -42,13 +41,23 @@ class Device:
         return self.xp.astype(array, self.xp.float64)
 
 
+def _is_foreign(array: Any) -> bool:
+    return (
+        not isinstance(array, np.ndarray)
+        and hasattr(array, "__dlpack__")
+        and hasattr(array, "device")
+    )
+
+
 def untracked(array: Any) -> Any:
     """Without PyTorch's record of gradients."""
     return array.detach() if hasattr(array, "detach") else array
 
 
-def fetch(array: Any) -> np.ndarray:
-    """A device's array as NumPy's."""
+def fetch(array: Any) -> Any:
+    """A device's array as NumPy's, and anything else as it is."""
+    if not _is_foreign(array):
+        return array
     if hasattr(array, "cpu"):
         return untracked(array).cpu().numpy()
     return array.get() if hasattr(array, "get") else np.array(np.from_dlpack(array))

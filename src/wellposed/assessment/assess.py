@@ -26,6 +26,7 @@ from wellposed.assessment.resampling import (
 from wellposed.assessment.results import Assessment, Stability
 from wellposed.designs import Design
 from wellposed.designs.blocked import as_blocked
+from wellposed.devices import fetch
 from wellposed.estimators.base import random_generator, read_classes, read_groups, read_numbers
 from wellposed.estimators.covariates import as_columns
 from wellposed.signature.estimators import Signature
@@ -89,7 +90,7 @@ def assess(
     pairs = checks.as_count(stability_pairs, "stability_pairs", 0)
     if n_jobs != -1:
         checks.as_count(n_jobs, "n_jobs", 1)
-    X = as_blocked(X) or X
+    X, y, groups = as_blocked(X) or X, fetch(y), fetch(groups)
     procedure = _procedure(estimator, X, y, groups, covariates)
     names, p = procedure.sampling.class_names, procedure.n_features
     place = _place_of_positive(names, positive)

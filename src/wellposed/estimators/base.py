@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 from wellposed import checks
 from wellposed.designs.blocked import Blocked, as_blocked
 from wellposed.designs.dictionary import BLOCK, Dictionary
-from wellposed.devices import Device
+from wellposed.devices import Device, fetch
 
 _DTYPES = (np.float64, *checks.NARROW)
 
@@ -190,7 +190,7 @@ def _refuse_text_columns(X: Any) -> None:
 def holds_text(values: Any) -> bool:
     """Whether some entry is a string that spells no number."""
     try:
-        entries = np.asarray(values).ravel()
+        entries = np.asarray(fetch(values)).ravel()
         if entries.dtype.kind in "OUS":
             np.array([each for each in entries if isinstance(each, str | bytes)], float)
     except ValueError as error:
@@ -201,7 +201,7 @@ def holds_text(values: Any) -> bool:
 def _as_column(y: Any, n_samples: int) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(fetch(y), warn=True)
     checks.check_length(y, "y", n_samples)
     return y
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wellposed import checks
+from wellposed.devices import fetch
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ def as_columns(table: Any) -> dict[str, np.ndarray]:
     if table is None:
         return {}
     if not (isinstance(table, Mapping) or hasattr(table, "columns")):
-        array = np.asarray(table, dtype=object)
+        array = np.asarray(fetch(table), dtype=object)
         table = dict(enumerate(array.reshape(len(array), -1).T))
     columns = {}
     for name in getattr(table, "columns", table):
         column = table[name]
-        values = np.asarray(column, dtype=object)
+        values = np.asarray(fetch(column), dtype=object)
         missing = checks.missing_labels(values)
         declared = "categor" in str(getattr(column, "dtype", "")).lower()
         if declared or any(isinstance(value, str) for value in values[~missing]):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from wellposed import checks
+from wellposed.devices import fetch
 from wellposed.estimators.base import random_generator, read_groups
 from wellposed.estimators.kernel import count_centres
 from wellposed.estimators.kernel_functions import kernel_function
@@ -60,7 +61,7 @@ class GraphModel(Tuned):
         X = self._read_training(X)
         X, n = sparse.csr_array(X) if sparse.issparse(X) else X, X.shape[0]
         weights = checks.as_sample_weights(sample_weight, n)
-        labels, labelled = self._labelled(y, weights > 0)
+        labels, labelled = self._labelled(fetch(y), weights > 0)
         rows = np.flatnonzero(labelled)
         groups = read_groups(groups, n)
         task = self._task(

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 
 from wellposed import checks
+from wellposed.devices import fetch
 from wellposed.estimators.base import Estimator, random_generator, read_groups
 from wellposed.losses import Loss
 from wellposed.tuning.family import Family, Task
@@ -17,7 +18,7 @@ from wellposed.tuning.rules import Chooser
 
 class Tuned(Estimator):
     def _task(self, X: Any, y: Any, sample_weight: Any, groups: Any, loss: Loss) -> Task:
-        n = X.shape[0]
+        n, y = X.shape[0], fetch(y)
         targets, weights, sampling = self._read_target(
             y, checks.as_sample_weights(sample_weight, n)
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wellposed import checks
-from wellposed.devices import Device, fetch, working_on
+from wellposed.devices import Device, working_on
 from wellposed.inverse.ladder import lowest_rung
 from wellposed.inverse.signals import Recovery, Signal
 from wellposed.kernels import variation_line
@@ -49,8 +49,6 @@ def denoise(
     (array([1., 1., 1., 5., 5.]), 5.0, 'optimal')
     """
     device = Device.of(signal)
-    if device:
-        signal, weights = fetch(signal), fetch(weights) if Device.of(weights) else weights
     data, tol = Signal(signal, weights, channel_axis), checks.as_number(tol, "tol")
     max_iter = checks.as_count(max_iter, "max_iter", 1)
     with working_on(device):

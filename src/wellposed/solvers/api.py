@@ -6,6 +6,7 @@ import numpy as np
 
 from wellposed import checks
 from wellposed.designs import as_design
+from wellposed.devices import fetch
 from wellposed.losses import as_loss
 from wellposed.penalties import L1L2, Penalty, as_penalty
 from wellposed.solvers.choice import solve_points
@@ -121,7 +122,10 @@ def path(
         points = solve_points(problem, *penalty.strengths(alphas[order]))
         return as_path([problem], alphas, [[points[place] for place in order.argsort().tolist()]])
 
-    names, targets = checks.column_names(X), list(np.asarray(y).T) if np.ndim(y) == 2 else [y]
+    names, targets = (
+        checks.column_names(X),
+        list(np.asarray(fetch(y)).T) if np.ndim(y) == 2 else [y],
+    )
     terms = state_structured(design.shape, names, targets, weights, penalty, *options, solver)
     posed = Shared(view, terms, count)
     if alphas is None:
