@@ -27,6 +27,23 @@ def test_conjugate_gradients_agree_with_the_direct_step(rng, monkeypatch, loss, 
     assert iterative.objective == pytest.approx(direct.objective, rel=2e-9)
 
 
+@pytest.mark.parametrize("seed", range(16))
+def test_steps_by_sparse_descent_agree_with_dense_steps(seed):
+    rng = np.random.default_rng(seed)
+    loss = ["huber", "poisson", "logistic", "squared_hinge"][seed % 4]
+    X = sparse.random_array((300, 700), density=0.01, rng=rng).toarray() * rng.lognormal(size=700)
+    X[:, 1], X[:, 2], X[:, 3] = X[:, 0], 0, rng.normal(50, 1, 300)
+    y = random_problems.draw_target(rng, loss, X)
+    options = {"loss": loss, "fit_intercept": seed % 5 > 0, "standardize": seed % 3 == 0}
+    options |= {"sample_weight": rng.integers(0, 4, 300), "unpenalized": [3], "n_alphas": 4}
+    options["bounds"] = (-2, 5) if seed % 7 < 2 else None
+    found, dense = (
+        wp.path(each, y, L1L2([1, 0.8][seed >= 8]), **options) for each in (sparse.csr_array(X), X)
+    )
+    np.testing.assert_allclose(found.objectives, dense.objectives, rtol=1e-8)
+    assert found.gaps.max() <= 1e-9
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_support_vectors_agree_with_newton(monkeypatch, seed):
     rng = np.random.default_rng(seed)

@@ -4,6 +4,8 @@ Coordinate descent finds the signs, and conjugate gradients converge on them. Re
 kept uncentred, beside their component along the root weights, so each step stays sparse.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wellposed.kernels.blas import add_multiple, dot
@@ -12,87 +14,76 @@ from wellposed.kernels.optimality import Terms, face, rounding_noise, shrink, vi
 from wellposed.kernels.preconditioner import Preconditioner, new_preconditioner, precondition
 from wellposed.kernels.sparse import SparseColumns, add_stored, stored_dot
 
-_SWEEPS, _DUAL_SWEEPS = 12, 4  # while the signs are far from settled; a dual has a negative l1
+_SWEEPS = 12  # while the signs are far from settled
 _OVERSHOOT = 10.0  # stop once the face is this much more wrong than the solution on it
 _REDUCTION = 1e-3  # of the gradient, before the signs are checked again
 _MISFITS = 0.003  # the share of the face that may change before the preconditioner is remade
 
 
+class Quadratic(NamedTuple):
+    """`|target - X @ b|^2 / 2 - linear @ b` and the elastic net."""
+
+    X: SparseColumns
+    target: np.ndarray
+    linear: np.ndarray
+    terms: Terms
+    l1: float
+    l2: float
+
+
 @jit
-def _objective(
-    X: SparseColumns,
-    target: np.ndarray,
-    terms: Terms,
-    l1: float,
-    l2: float,
-    coef: np.ndarray,
-    residual: np.ndarray,
-) -> float:
-    """The objective at `coef`. Also writes its uncentred residual."""
+def _objective(model: Quadratic, coef: np.ndarray, residual: np.ndarray) -> tuple[float, float]:
+    """The objective at `coef`, and the size of its terms. Also writes its uncentred residual."""
+    X, target, linear, terms, l1, l2 = model
     for i in range(len(target)):
         residual[i] = target[i]
-    penalty = 0.0
+    penalty = gain = 0.0
     for j in range(len(coef)):
         if coef[j] != 0:
             add_stored(X, j, -coef[j], residual)
-            penalty += l1 * terms.weights[j] * abs(coef[j]) + l2 * coef[j] ** 2 / 2
+            penalty += l1 * terms.weights[j] * abs(coef[j])
+            penalty += l2 * terms.ridges[j] * coef[j] ** 2 / 2
+            gain += linear[j] * coef[j]
     mean = dot(X.offsets, coef, len(coef))
-    return (dot(residual, residual, len(residual)) - mean**2) / 2 + penalty
+    squares = (dot(residual, residual, len(residual)) - mean**2) / 2
+    return squares + penalty - gain, squares + penalty + abs(gain)
 
 
 @jit
 def _sweep(
-    X: SparseColumns,
-    terms: Terms,
-    l1: float,
-    l2: float,
-    coef: np.ndarray,
-    residual: np.ndarray,
-    tol: float,
-    noise: float,
+    model: Quadratic, coef: np.ndarray, residual: np.ndarray, tol: float, noise: float
 ) -> float:
     """Minimize along each coordinate in turn. Returns the worst violation over its allowance."""
+    X, _, linear, terms, l1, l2 = model
     mean, worst = -dot(X.offsets, coef, len(coef)), 0.0
     for j in range(len(coef)):
         b, low, high, threshold = coef[j], terms.lower[j], terms.upper[j], l1 * terms.weights[j]
-        correlation = stored_dot(X, j, residual) - X.offsets[j] * mean
-        excess = abs(violation(b, correlation - l2 * b, threshold, low, high))
-        if excess > noise * terms.norms[j] and terms.norms[j] > 0:
-            worst = max(
-                worst, excess / (tol * (abs(threshold) + l2 * abs(b)) + 2 * noise * terms.norms[j])
-            )
-            square = terms.norms[j] ** 2
-            coef[j] = shrink(correlation + square * b, threshold, square + l2, low, high)
+        correlation = stored_dot(X, j, residual) - X.offsets[j] * mean + linear[j]
+        ridge, norm = l2 * terms.ridges[j], terms.norms[j]
+        excess = abs(violation(b, correlation - ridge * b, threshold, low, high))
+        if excess > noise * norm and norm**2 + ridge > 0:
+            worst = max(worst, excess / (tol * (threshold + ridge * abs(b)) + 2 * noise * norm))
+            coef[j] = shrink(correlation + norm**2 * b, threshold, norm**2 + ridge, low, high)
             add_stored(X, j, b - coef[j], residual)
             mean += (b - coef[j]) * X.offsets[j]
     return worst
 
 
 @jit
-def _advance(
-    X: SparseColumns,
-    target: np.ndarray,
-    terms: Terms,
-    l1: float,
-    l2: float,
-    coef: np.ndarray,
-    goal: np.ndarray,
-    residual: np.ndarray,
-) -> None:
+def _advance(model: Quadratic, coef: np.ndarray, goal: np.ndarray, residual: np.ndarray) -> None:
     """Move toward `goal`, clipped to the face, as far as halving finds a lower objective."""
-    limit = _objective(X, target, terms, l1, l2, coef, residual)
-    limit += 1e-13 * abs(limit)
+    terms, (limit, size) = model.terms, _objective(model, coef, residual)
     trial, length = np.empty(len(coef)), 1.0
     for _ in range(40):
         for j in range(len(coef)):
-            low, high = face(coef[j], l1 * terms.weights[j], terms.lower[j], terms.upper[j])
+            low, high = face(coef[j], model.l1 * terms.weights[j], terms.lower[j], terms.upper[j])
             trial[j] = min(max(coef[j] + length * (goal[j] - coef[j]), low), high)
-        if _objective(X, target, terms, l1, l2, trial, residual) <= limit:
+        if _objective(model, trial, residual)[0] <= limit + 1e-13 * size:
             for j in range(len(coef)):
                 coef[j] = trial[j]
             return
         length /= 2
-    _objective(X, target, terms, l1, l2, coef, residual)
+    _objective(model, coef, residual)
 
 
 @jit
@@ -107,10 +98,7 @@ def _free_columns(terms: Terms, coef: np.ndarray) -> np.ndarray:
 
 @jit
 def _conjugate_gradients(
-    X: SparseColumns,
-    terms: Terms,
-    l1: float,
-    l2: float,
+    model: Quadratic,
     coef: np.ndarray,
     residual: np.ndarray,
     members: np.ndarray,
@@ -118,22 +106,17 @@ def _conjugate_gradients(
     reduction: float,
 ) -> int:
     """Descend on the face of `members`, perhaps past its edges. Returns the number of steps."""
-    size, n = len(members), len(residual)
-    slopes = np.empty(size)
-    scaled = np.empty(size)
+    (X, _, linear, terms, l1, l2), size, n = model, len(members), len(residual)
+    slopes, scaled, curved, ridges = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     direction = np.zeros(size)
-    curved = np.empty(size)
     point, lows, highs, diagonal = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     mean, image = -dot(X.offsets, coef, len(coef)), np.empty(n)
     for i in range(size):
         j = members[i]
-        point[i], threshold, diagonal[i] = coef[j], l1 * terms.weights[j], terms.norms[j] ** 2 + l2
-        slopes[i] = (
-            stored_dot(X, j, residual)
-            - X.offsets[j] * mean
-            - l2 * coef[j]
-            - threshold * np.sign(coef[j])
-        )
+        point[i], threshold, ridges[i] = coef[j], l1 * terms.weights[j], l2 * terms.ridges[j]
+        diagonal[i] = terms.norms[j] ** 2 + ridges[i]
+        slopes[i] = stored_dot(X, j, residual) - X.offsets[j] * mean + linear[j]
+        slopes[i] -= ridges[i] * coef[j] + threshold * np.sign(coef[j])
         lows[i], highs[i] = face(coef[j], threshold, terms.lower[j], terms.upper[j])
     fit, goal, steps = np.inf, 0.0, 0
     while steps < 50 + size:
@@ -155,7 +138,7 @@ def _conjugate_gradients(
             add_stored(X, members[i], direction[i], image)
         for i in range(size):
             j = members[i]
-            curved[i] = stored_dot(X, j, image) - X.offsets[j] * mean + l2 * direction[i]
+            curved[i] = stored_dot(X, j, image) - X.offsets[j] * mean + ridges[i] * direction[i]
         curvature = dot(direction, curved, size)
         if not curvature > flat:  # dependent columns: the face has no minimum
             break
@@ -165,6 +148,50 @@ def _conjugate_gradients(
     for i in range(size):
         coef[members[i]] = point[i]
     return steps
+
+
+@jit
+def descend(
+    model: Quadratic,
+    coef: np.ndarray,
+    trial: np.ndarray,
+    tol: float,
+    least_noise: float,
+    rounds: int,
+    sweeps: int,
+    hard: bool,
+) -> tuple[int, bool]:
+    """Minimize in place, first trying `trial`.
+
+    Returns the passes over X, and whether the problem has proved `hard` enough to precondition.
+    """
+    X, terms, target = model.X, model.terms, model.target
+    residual, target_norm = np.empty(len(target)), np.sqrt(dot(target, target, len(target)))
+    ridges, passes = model.l2 * terms.ridges, 0
+    preconditioner = new_preconditioner(X, terms.norms, ridges, np.empty(0, np.int64), hard)
+    for done in range(rounds + 1):
+        _advance(model, coef, trial, residual)
+        noise = max(rounding_noise(coef, terms.norms, target_norm) / 4, least_noise)
+        worst = _sweep(model, coef, residual, tol / 4, noise)
+        passes += 2
+        if worst <= 1 or done == rounds:
+            break
+        for _ in range(sweeps if worst * tol > 1e-3 else 1):
+            worst = _sweep(model, coef, residual, tol / 4, noise)
+            passes += 1
+            if worst <= 1:
+                return passes, hard
+        members, misfits = _free_columns(terms, coef), 0
+        for j in range(len(coef)):
+            trial[j] = coef[j]
+            misfits += (coef[j] != 0) != preconditioner.covered[j]
+        if hard and misfits > _MISFITS * len(members):
+            preconditioner = new_preconditioner(X, terms.norms, ridges, members, hard)
+        reduction = max(0.03 / max(worst, 1.0), _REDUCTION)
+        steps = _conjugate_gradients(model, trial, residual, members, preconditioner, reduction)
+        passes += steps
+        hard = hard or steps > 40
+    return passes, hard
 
 
 @jit
@@ -179,42 +206,12 @@ def solve_sparse(
     max_iter: int,
 ) -> np.ndarray:
     """One row of coefficients for each pair of penalties."""
-    m, n = len(start), len(target)
-    coefs, trial, residual = np.empty((len(l1s), m)), np.empty(m), np.empty(n)
-    target_norm, hard = np.sqrt(dot(target, target, n)), np.bool_(False)
+    m, hard = len(start), np.bool_(False)
+    coefs, trial = np.empty((len(l1s), m)), np.empty(m)
     for t in range(len(l1s)):
-        l1, l2, coef = l1s[t], l2s[t], coefs[t]
         last, before = coefs[t - 1] if t else start, coefs[t - 2] if t > 1 else start
         for j in range(m):  # the path is piecewise linear, so go on as before
-            coef[j], trial[j] = last[j], 2 * last[j] - before[j] if last[j] != 0 else 0.0
-        preconditioner = new_preconditioner(
-            X, terms.norms, l2, _free_columns(terms, coef)[:0], hard
-        )
-        for _ in range(max_iter):
-            _advance(X, target, terms, l1, l2, coef, trial, residual)
-            noise = rounding_noise(coef, terms.norms, target_norm) / 4
-            worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
-            if worst <= 1:
-                break
-            sweeps = _DUAL_SWEEPS if l1 < 0 else _SWEEPS
-            for _ in range(sweeps if worst * tol > 1e-3 else 1):
-                worst = _sweep(X, terms, l1, l2, coef, residual, tol / 4, noise)
-            members, misfits = _free_columns(terms, coef), 0
-            for j in range(m):
-                trial[j] = coef[j]
-                misfits += (coef[j] != 0) != preconditioner.covered[j]
-            if misfits > _MISFITS * len(members):
-                preconditioner = new_preconditioner(X, terms.norms, l2, members, hard)
-            steps = _conjugate_gradients(
-                X,
-                terms,
-                l1,
-                l2,
-                trial,
-                residual,
-                members,
-                preconditioner,
-                max(0.03 / max(worst, 1.0), _REDUCTION),
-            )
-            hard = hard or (steps > 40 and l1 > 0)
+            coefs[t, j], trial[j] = last[j], 2 * last[j] - before[j] if last[j] != 0 else 0.0
+        model = Quadratic(X, target, np.zeros(m), terms, l1s[t], l2s[t])
+        _, hard = descend(model, coefs[t], trial, tol, 0.0, max_iter, np.int64(_SWEEPS), hard)
     return coefs

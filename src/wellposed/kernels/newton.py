@@ -23,9 +23,11 @@ from wellposed.kernels.losses import (
 )
 from wellposed.kernels.newton_steps import Block, direct_step, iterative_step, local_hessian
 from wellposed.kernels.optimality import EPSILON, Terms, face, penalty_parts, violation
+from wellposed.kernels.sparse_step import descent_step, suits_descent
 
 _LEAST_DAMPING = 1e-13
 _LEAST_CREDIT = 25  # steps of conjugate gradients
+_DESCENT_CREDIT = 300  # passes for one point, before a factor takes over
 _NEARLY_IN = 0.9  # share of its threshold from which a column joins a costly Hessian in advance
 
 
@@ -230,8 +232,12 @@ def solve_smooth(
     l2s: np.ndarray,
     tol: float,
     max_iter: int,
+    roughness: float,
 ) -> tuple[np.ndarray, ...]:
-    """The fields of `Solved`. `free` is scratch space, and bounds a Hessian's size."""
+    """The fields of `Solved`. `free` is scratch space, and bounds a Hessian's size.
+
+    It stops early after a full step that gains under this `roughness` of what all have gained.
+    """
     m, count, terms, (outputs, n) = len(start), len(l1s), block.terms, samples.offsets.shape
     coefs, correlations = np.empty((count, m)), np.empty((count, m))
     residuals, losses, noises = np.empty((count, outputs * n)), np.empty(count), np.empty(count)
@@ -240,7 +246,7 @@ def solve_smooth(
     slopes = Slopes(np.empty(m), np.empty(m), np.empty(m, np.bool_))
     hessian, members = np.empty((0, 0)), _flagged(covered)
     cost, spent, damping, limit = 0.0, 0.0, _LEAST_DAMPING, len(free.members)
-    iterated = 0
+    iterated, hard = 0, np.bool_(False)
 
     for t in range(count):
         l1, l2, coef = l1s[t], l2s[t], coefs[t]
@@ -253,7 +259,8 @@ def solve_smooth(
         _predict(block, samples, coef, state.scores)
         loss = first_loss = _loss(samples, state)
         previous = best = np.inf
-        stalled, length, noise = 0, 1.0, 0.0
+        gained, most_steps = 0.0, max_iter
+        stalled, descended, length, noise = 0, 0, 1.0, 0.0
         for iteration in range(max_iter + 1):
             noise, curvature = _scales(block, samples, state, coef)
             current, ridge = loss + sum(penalty_parts(coef, terms, l1, l2)), damping * curvature
@@ -263,13 +270,23 @@ def solve_smooth(
                 goal[j] = coef[j]
             worst = _examine(terms, l1, l2, coef, correlations[t], tol, noise, enough, slopes)
             # An objective that vanishes has no minimum, which the caller finds out.
-            if worst <= 1 or iteration == max_iter or stalled > 10 or current < 1e-40 * first_loss:
+            is_stuck = stalled > 10 or current < 1e-40 * first_loss
+            if worst <= 1 or iteration == most_steps or is_stuck:
                 break
 
             moving = _flagged(slopes.moving)
             # Conjugate gradients go first, until they have cost as much as one factor.
             credit = len(moving) ** 3 / (100 * product_effort(block.columns) + 1e5) - iterated
-            if len(moving) > limit or (credit > _LEAST_CREDIT and not len(members)):
+            is_patient = len(moving) > limit or descended < _DESCENT_CREDIT + 3 * credit
+            is_fresh = outputs == 1 and l1 > 0 and not len(members)
+            if is_fresh and is_patient and suits_descent(block.columns, moving):
+                slack = max(0.3, worst * min(0.1, max(np.sqrt(worst * tol / 5), 1e-3)))
+                passes, hard = descent_step(
+                    block.columns, terms, moving, state.curvatures[0], l1, l2, ridge,
+                    slopes.pulls, slack * tol, slack * noise / 4, hard, goal,
+                )  # fmt: skip
+                descended += passes
+            elif len(moving) > limit or (credit > _LEAST_CREDIT and not len(members)):
                 trust = 0.02 if length == 1 and iteration else 0.1  # in the quadratic model
                 reduction = max(0.3 / worst, 0.0 if samples.targets.kind == SQUARED else trust)
                 most = np.int64(10_000 if len(moving) > limit else credit)
@@ -316,6 +333,9 @@ def solve_smooth(
                 _predict(block, samples, coef, trial.scores)
                 loss = _loss(samples, trial)
             state, trial = trial, state
+            gained -= length * promised
+            if roughness and length == 1 and -promised < roughness * gained:
+                most_steps = iteration + 1
             damping *= 0.1 if length > 0.3 else 1 / max(length, 1e-8)
             damping = min(max(damping, _LEAST_DAMPING), 1e-2)
             stalled = 0 if worst < best or -promised > 1e-13 * current else stalled + 1

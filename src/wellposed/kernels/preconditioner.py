@@ -13,6 +13,7 @@ from wellposed.kernels.cholesky import solve_factored
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.sparse import SparseColumns, add_stored, stored_dot
 
+_HEAVY = 3.0  # times the mean load of a row
 _LEAST_DIAGONAL = 3e-3  # share of a column's squared length
 
 
@@ -27,12 +28,12 @@ class Preconditioner(NamedTuple):
 def _heaviest_rows(
     X: SparseColumns, norms: np.ndarray, members: np.ndarray, count: int
 ) -> tuple[np.ndarray, int]:
-    """Number at most `count` rows from zero, and mark the others -1."""
+    """Number at most `count` heavy rows from zero, and mark the others -1."""
     loads = np.zeros(X.n_rows)
     for j in members:
         for at in range(X.starts[j], X.starts[j + 1]):
             loads[X.rows[at]] += (X.values[at] / norms[j]) ** 2
-    low, high = 0.0, 1.0 * len(members)
+    low, high = _HEAVY * len(members) / X.n_rows, 1.0 * len(members)
     for _ in range(30):  # bisection; sorting would take longer to compile than to run
         middle, above = (low + high) / 2, 0.0
         for load in loads:
@@ -47,7 +48,7 @@ def _heaviest_rows(
 
 @jit
 def new_preconditioner(
-    X: SparseColumns, norms: np.ndarray, l2: float, members: np.ndarray, thorough: bool
+    X: SparseColumns, norms: np.ndarray, ridges: np.ndarray, members: np.ndarray, thorough: bool
 ) -> Preconditioner:
     """For the face of `members`. Unless `thorough`, it is the diagonal alone."""
     m, entries = len(norms), 0
@@ -70,7 +71,10 @@ def new_preconditioner(
                 rows[end], values[end] = places[X.rows[at]], X.values[at]
                 rest -= X.values[at] ** 2
                 end += 1
-        starts[j + 1], inverse[j] = end, 1 / (max(rest, _LEAST_DIAGONAL * norms[j] ** 2) + l2)
+        starts[j + 1], inverse[j] = (
+            end,
+            1 / (max(rest, _LEAST_DIAGONAL * norms[j] ** 2) + ridges[j]),
+        )
         for a in range(start, end):
             row, scaled = factor[rows[a]], values[a] * inverse[j]
             for b in range(np.uint64(start), np.uint64(a + 1)):  # rows are sorted

@@ -13,7 +13,6 @@ from wellposed.kernels.blas import add_multiple, dot
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.sparse import SparseColumns, add_stored, stored_dot
 
-
 _LEAST_SWEEPS, _MOST_SWEEPS = 4, 20  # between runs of conjugate gradients
 _SETTLED = 0.01  # the share of the duals in a sweep that may still meet or leave a bound
 _OVERSHOOT = 0.3  # stop once the face is this much as wrong as the solution on it

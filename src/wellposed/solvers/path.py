@@ -122,7 +122,9 @@ class PathSolver:
             self._admit(l1[-1], violators, len(working.inside) if is_ridge else intake, advanced)
 
             self.problem.rounds += 1
-            attempt = working.attempt(l1, l2, retry=failures > 0)
+            # While violators pour in, an exact solution would be thrown away.
+            is_rough = len(l1) == 1 and not failures and len(violators) > 10 + support / 20
+            attempt = working.sketch(l1, l2) if is_rough else working.attempt(l1, l2, failures > 0)
             coefs, intercepts, residuals, _, certificates = attempt
             passed = certificates.gaps <= self.problem.tol
             solved = leading(passed if failures > 1 else certificates.polished)
@@ -132,7 +134,7 @@ class PathSolver:
             points += points_of(working.variables, coefs[:good], intercepts, certificates)
             working.adopt(attempt, min(good, len(l1) - 1))
             advanced, support = good > 0, int(np.count_nonzero(coefs[-1]))
-            failures = (0 if advanced else failures) + (solved == good < len(l1))
+            failures = (0 if advanced else failures) + (solved == good < len(l1) and not is_rough)
             if failures > _RETRIES:
                 points.append(self._give_up(attempt, l1, l2))
                 failures = 0

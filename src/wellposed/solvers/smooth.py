@@ -17,6 +17,7 @@ from wellposed.solvers.problem import Null, Problem
 from wellposed.solvers.working_set import Attempt, WorkingSet
 
 _LARGEST_HESSIAN = 2500  # variables; conjugate gradients take over beyond
+_ROUGHNESS = 0.05
 _FIRST_STIFFNESS, _LAST_STIFFNESS = 2.0, 1e5
 
 
@@ -62,6 +63,7 @@ class _Newton:
         l2s: np.ndarray,
         null_loss: float,
         max_iter: int,
+        roughness: float = 0.0,
     ) -> Attempt:
         count, tol = len(self.free), self.problem.tol
         uncentred = intercepts - coef @ self.centring
@@ -78,7 +80,9 @@ class _Newton:
             mismatches = np.array([mismatch for _, mismatch in parts])
         else:
             solved = Solved(
-                *solve_smooth(self.block, self.samples, face, start, l1s, l2s, tol, max_iter)
+                *solve_smooth(
+                    self.block, self.samples, face, start, l1s, l2s, tol, max_iter, roughness
+                )
             )
             mismatches = np.zeros(len(l1s))
         losses = Losses(solved.losses, mismatches, solved.noises, 1)
@@ -104,7 +108,9 @@ class _Newton:
         for _ in range(min(max_iter, 200)):
             smoothed = samples._replace(targets=samples.targets._replace(parameter=stiffness))
             solved = Solved(
-                *solve_smooth(self.block, smoothed, face, start, *penalties, accuracy, max_iter)
+                *solve_smooth(
+                    self.block, smoothed, face, start, *penalties, accuracy, max_iter, 0.0
+                )
             )
             start, short = solved.coefs[0], 1 - signs * solved.scores[0]
             multipliers[:] = signs * solved.residuals[0] / roots
@@ -138,13 +144,16 @@ class SmoothSet(WorkingSet):
         ).residuals[0]
 
     def attempt(self, l1s: np.ndarray, l2s: np.ndarray, retry: bool) -> Attempt:
-        problem = self.problem
+        return self._solve(l1s, l2s, 0.0)
+
+    def sketch(self, l1s: np.ndarray, l2s: np.ndarray) -> Attempt:
+        return self._solve(l1s, l2s, _ROUGHNESS)
+
+    def _solve(self, l1s: np.ndarray, l2s: np.ndarray, roughness: float) -> Attempt:
         if not len(self.variables):
             self._newton.load(self.variables)
-        iterations = min(problem.max_iter, 1000)
-        return self._newton.solve(
-            self.coef, self.intercepts, l1s, l2s, problem.null.loss, iterations
-        )
+        limits = self.problem.null.loss, min(self.problem.max_iter, 1000), roughness
+        return self._newton.solve(self.coef, self.intercepts, l1s, l2s, *limits)
 
     def _load(self, places: np.ndarray) -> None:
         self._newton.load(self.variables)

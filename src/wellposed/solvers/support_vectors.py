@@ -9,15 +9,14 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from wellposed.designs.dense import DenseView
 from wellposed.designs.sparse import SparseView, kernel_columns
 from wellposed.kernels.active_set import solve_on_gram
-from wellposed.kernels.sparse import squared_lengths
-from wellposed.kernels.sparse_dual import Dual, solve_sparse_dual
 from wellposed.kernels.face import empty_face
 from wellposed.kernels.optimality import Terms
+from wellposed.kernels.sparse import squared_lengths
+from wellposed.kernels.sparse_dual import Dual, solve_sparse_dual
 from wellposed.losses import Hinge, SquaredHinge
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
@@ -94,7 +93,9 @@ class _Dense(_Samples):
         strengths, most = (-np.ones(1), np.full(1, ridge)), self.problem.max_iter
         for _ in range(min(_ROUNDS, most)):
             pulls = -intercept * self.pushes - self.gram @ duals
-            (duals,) = solve_on_gram(self.gram, self.face, terms, duals, pulls, *strengths, size, most)
+            (duals,) = solve_on_gram(
+                self.gram, self.face, terms, duals, pulls, *strengths, size, most
+            )
             before, move = move, self.stiffness * duals @ self.pushes
             intercept += move
             if not 1e-10 < abs(move) < abs(before) / 2:

@@ -59,6 +59,10 @@ class WorkingSet(ABC):
     def attempt(self, l1s: np.ndarray, l2s: np.ndarray, retry: bool) -> Attempt:
         """Solve for each pair of penalties. A retry takes the most robust method."""
 
+    def sketch(self, l1s: np.ndarray, l2s: np.ndarray) -> Attempt:
+        """An attempt that may stop early, where that saves time."""
+        return self.attempt(l1s, l2s, False)
+
     @abstractmethod
     def _load(self, places: np.ndarray) -> None:
         """Fetch the columns that are new in these places."""
