@@ -14,6 +14,7 @@ CHECKS = {
     random_problems.check: 6000,
     random_problems.check_loss: 1200,
     test_structured.test_random_problems_against_cvxpy: 1200,
+    test_structured.test_fused_problems_against_cvxpy: 300,
     test_structured.test_variances_meet_the_optimality_conditions: 500,
     test_multitask.test_own_rows_against_cvxpy: 500,
     sparse_problems.check_quantile: 300,

@@ -29,6 +29,12 @@ def random_penalty(rng, kind, p, outputs):
         weights = np.sort(rng.choice([0, 0.5, 1, 1.2, 2, 3], p * outputs))[::-1] + 0.0
         weights[0] = 3
         return penalties.SortedL1(weights), lambda B: (cp.dotsort(cp.abs(B), weights), [])
+    if kind == "fused":
+        ratio = rng.choice([0.01, 0.3, 0.9, 1] + [0] * (p < 10))  # a free level must not separate
+        return penalties.TotalVariation(ratio), lambda B: (
+            (1 - ratio) * cp.sum(cp.abs(cp.diff(B))) + ratio * cp.sum(cp.abs(B)),
+            [],
+        )
     if kind == "nuclear":
         return penalties.Nuclear(), lambda B: (cp.normNuc(B), [])
     ridge = rng.choice([1e-3, 0.1, 1])
@@ -92,9 +98,9 @@ def _group_penalty(rng, kind, p, l1, l2):
     return penalty, expression
 
 
-def random_case(seed, own_rows=False):
+def random_case(seed, own_rows=False, kind=None):
     rng = np.random.default_rng(seed)
-    kind, loss = KINDS[seed % len(KINDS)], rng.choice(LOSSES)
+    kind, loss = kind or KINDS[seed % len(KINDS)], rng.choice(LOSSES)
     loss = "logistic" if own_rows and loss == "multinomial" else str(loss)
     n, p = int(rng.choice([14, 30, 60])) * (1 + own_rows), int(rng.choice([4, 9, 20]))
     outputs = 3 if loss == "multinomial" or own_rows else int(rng.choice([1, 1, 3]))

@@ -13,7 +13,16 @@ from structured_problems import KINDS, optimum, random_case, random_penalty
 
 import wellposed as wp
 from wellposed.cli import main
-from wellposed.penalties import L1, L1L2, GroupL2, LatentGroupL2, Norm, Penalty, SortedL1
+from wellposed.penalties import (
+    L1,
+    L1L2,
+    GroupL2,
+    LatentGroupL2,
+    Norm,
+    Penalty,
+    SortedL1,
+    TotalVariation,
+)
 from wellposed.solvers.proximal import proximal_gradient
 from wellposed.solvers.structured import disjoint, overlapping
 from wellposed.solvers.structured import path as structured_path
@@ -29,8 +38,8 @@ def base(rng):
 
 
 @pytest.mark.parametrize("seed", [*range(60), 201, 2075])
-def test_random_problems_against_cvxpy(seed):
-    case = random_case(seed)
+def test_random_problems_against_cvxpy(seed, kind=None):
+    case = random_case(seed, kind=kind)
     path = wp.path(
         case.X, case.y, case.penalty, n_alphas=12, alpha_min_ratio=case.fraction,
         loss=wp.losses.Huber(0.7) if case.loss == "huber" else case.loss,
@@ -41,6 +50,19 @@ def test_random_problems_against_cvxpy(seed):
     assert set(path.statuses) == {"optimal"}
     assert fit.objective == pytest.approx(optimum(case, alpha), abs=3e-6)
     assert fit.objective == pytest.approx(optimum(case, alpha, fit.coef, fit.intercept), abs=3e-6)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_fused_problems_against_cvxpy(seed):
+    test_random_problems_against_cvxpy(seed, "fused")
+
+
+@pytest.mark.parametrize("ratio", [0.01, 0.4, 1])
+def test_the_fused_dual_norm_is_the_least_step_that_empties_the_prox(rng, ratio):
+    penalty = TotalVariation(ratio)
+    for size in range(1, 30):
+        pulls = rng.normal(rng.normal(), size=(size, 2))
+        assert penalty.dual_norm(pulls) == pytest.approx(Norm.dual_norm(penalty, pulls), rel=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(60, 80))

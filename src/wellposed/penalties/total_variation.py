@@ -10,6 +10,7 @@ import numpy as np
 
 from wellposed.checks import as_number
 from wellposed.kernels.potts import cut_lines
+from wellposed.kernels.runs import steepest_run
 from wellposed.kernels.variation_line import flatten
 from wellposed.penalties.base import Norm, Penalty
 
@@ -45,7 +46,7 @@ class TotalVariation(Norm):
 
     def dual_norm(self, pulls: np.ndarray) -> float:
         if self.l1_ratio:
-            return super().dual_norm(pulls)
+            return steepest_run(_outputs(pulls), self.l1_ratio)
         return float(np.abs(np.cumsum(pulls, axis=0)[:-1]).max(initial=0.0))
 
     def free_directions(self, n_features: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from wellposed.designs.dense import DenseView
 from wellposed.designs.sparse import SparseView
 from wellposed.kernels.groups import Groups, add_rows
 from wellposed.losses import Loss, Multinomial, Squared
-from wellposed.penalties import L1L2, Nuclear, Penalty, SortedL1
+from wellposed.penalties import L1L2, Nuclear, Penalty, SortedL1, TotalVariation
 from wellposed.penalties.groups import GroupPenalty, Layout
 from wellposed.penalties.task_laplacian import TaskLaplacian
 from wellposed.solvers.choice import solve_points
@@ -23,6 +23,7 @@ from wellposed.solvers.points import Point, stack
 from wellposed.solvers.problem import Problem, Statement
 from wellposed.solvers.structured.coupled import Coupled
 from wellposed.solvers.structured.disjoint import Disjoint
+from wellposed.solvers.structured.fused import Fused
 from wellposed.solvers.structured.overlapping import Overlapping
 from wellposed.solvers.structured.patch import Smooth
 from wellposed.solvers.structured.path import Solved, StructuredPath
@@ -47,6 +48,8 @@ def as_structure(
         return Sorted(penalty.sequence(p * tasks * outputs, n), p * tasks)
     if isinstance(penalty, TaskLaplacian):
         return Coupled(penalty, p, tasks, outputs)
+    if isinstance(penalty, TotalVariation) and tasks == 1:
+        return Fused(penalty, p)
     structure = Structure(penalty, p, tasks)
     structure.is_rotation_invariant = isinstance(penalty, Nuclear)
     return structure

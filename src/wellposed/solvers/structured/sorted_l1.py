@@ -5,15 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from wellposed.kernels.active_set import solve_on_gram
-from wellposed.kernels.face import empty_face
-from wellposed.kernels.optimality import Terms
 from wellposed.kernels.sorted_l1 import running_sums
 from wellposed.penalties import SortedL1
+from wellposed.solvers.structured.atoms import LARGEST_ROOT, MOST_ATOMS, best_heights, moved_to
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Fit, Structure
-
-_LARGEST_SYSTEM, _LARGEST_ROOT = 2000, 2**25
 
 
 class Sorted(Structure):
@@ -45,7 +41,7 @@ class Sorted(Structure):
         clusters = len(np.unique(np.abs(fit.state.coef))) + patch.free
         work = 4e5 + 8 * size * n + clusters**2 * (n + clusters) / 4
         cost = work / (patch.block.size * patch.smooth.outputs + 5e4)  # in gradient steps
-        if clusters > _LARGEST_SYSTEM or size * n > _LARGEST_ROOT or cost > 20 + spent:
+        if clusters > MOST_ATOMS or size * n > LARGEST_ROOT or cost > 20 + spent:
             return super().improve(patch, fit, alpha, tol, spent, left)
         count = min(max(int(cost / 2), 3), left)
         self.descent.forget()
@@ -71,23 +67,14 @@ class Sorted(Structure):
         atoms = running_sums(patch.curvature_roots(state, entries, 1e-12), lead, signs, ends)
         entry_pulls = patch.adjoint(state.residual).reshape(-1, 1)[entries]
         pulls = running_sums(entry_pulls, lead, signs, ends)[:, 0]
-        gram, count = atoms @ atoms.T, len(atoms)
-        weights = np.append(np.zeros(lead), self.weights[: len(support)].cumsum()[ends])
-        lower = np.where(weights > 0, 0.0, -np.inf)
-        terms = Terms(
-            np.sqrt(gram.diagonal()), weights, lower, np.full(count, np.inf), np.ones(count)
-        )
-        start, strengths = np.append(flat[:lead], drops[ends]), (np.array([alpha]), np.zeros(1))
-        (solved,) = solve_on_gram(
-            gram, empty_face(count), terms, start, pulls, *strengths, patch.smooth.length, 200
+        costs = np.append(np.zeros(lead), self.weights[: len(support)].cumsum()[ends])
+        solved = best_heights(
+            patch, atoms, pulls, costs, np.append(flat[:lead], drops[ends]), alpha
         )
         coef = np.zeros(len(flat))
         coef[:lead] = solved[:lead]
         coef[support] = signs * solved[lead:][::-1].cumsum()[::-1].repeat(np.diff(ends, prepend=-1))
-        trial = patch.at(coef.reshape(state.coef.shape))  # taken whole, so that ties are exact
-        if self.objective(patch, trial, alpha) <= self.objective(patch, state, alpha) * (1 + 1e-13):
-            return trial
-        return self.search(patch, state, (trial.coef - state.coef) / 2, alpha)[0]
+        return moved_to(self, patch, state, coef.reshape(state.coef.shape), alpha)
 
     def degrees_of_freedom(self, patch: Patch, state: State, alpha: float) -> float:
         """One for each cluster."""
