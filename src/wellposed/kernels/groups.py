@@ -75,50 +75,51 @@ def entry_levels(groups: Groups, pulls: np.ndarray, least: float) -> np.ndarray:
 @jit
 def shrink_groups(
     groups: Groups, coef: np.ndarray, step: float, shares: np.ndarray, sweeps: int
-) -> tuple[np.ndarray, float]:
-    """The proximal map, by descent on its dual, and how far the last sweep moved it.
+) -> np.ndarray:
+    """The proximal map, by descent on its dual.
 
     `step * shares` is what each group takes from each of its members. Shares are improved in
     place. From zero, one sweep is exact for disjoint groups, or nested ones with the small first.
     """
-    starts, members, weights, l1s = groups
-    outputs, left = coef.shape[1], np.empty(coef.shape)
-    for j in range(len(coef)):
-        for t in range(outputs):
-            left[j, t] = soft(coef[j, t], step * l1s[j]) / step
-    for at in range(len(members)):
-        for t in range(outputs):
-            left[members[at], t] -= shares[at, t]
-    emptied, moved = np.zeros(len(weights), np.bool_), 0.0
+    (starts, members, weights, l1s), outputs = groups, coef.shape[1]
+    # Flat and unsigned, since a loop over one output costs more than its work.
+    left, taken = np.empty(coef.size), shares.reshape(shares.size)
+    places, ends = np.empty(len(taken), np.uint64), np.empty(len(starts), np.uint64)
+    for t in range(outputs):
+        for j in range(len(coef)):
+            left[j * outputs + t] = soft(coef[j, t], step * l1s[j]) / step
+        for at in range(len(members)):
+            places[at * outputs + t] = members[at] * outputs + t
+    for g in range(len(starts)):
+        ends[g] = starts[g] * outputs
+    for at in range(len(taken)):
+        left[places[at]] -= taken[at]
+    emptied = np.zeros(len(weights), np.bool_)
     for _ in range(sweeps):
-        moved = 0.0
+        has_moved = False
         for g in range(len(weights)):
             squares = change = 0.0
-            for at in range(starts[g], starts[g + 1]):
-                for t in range(outputs):
-                    squares += (left[members[at], t] + shares[at, t]) ** 2
+            for at in range(ends[g], ends[g + 1]):
+                squares += (left[places[at]] + taken[at]) ** 2
             length = np.sqrt(squares)
             emptied[g] = length <= weights[g] * (1 + 1e-13)
-            taken = 1.0 if length <= weights[g] else weights[g] / length
-            for at in range(starts[g], starts[g + 1]):
-                for t in range(outputs):
-                    whole = left[members[at], t] + shares[at, t]
-                    change += (taken * whole - shares[at, t]) ** 2
-                    shares[at, t] = taken * whole
-                    left[members[at], t] = whole - shares[at, t]
-            if change > 0:
-                moved = max(moved, np.sqrt(change) / weights[g])
-        if moved <= 1e-14:
+            share = 1.0 if length <= weights[g] else weights[g] / length
+            for at in range(ends[g], ends[g + 1]):
+                whole = left[places[at]] + taken[at]
+                change += (share * whole - taken[at]) ** 2
+                taken[at] = share * whole
+                left[places[at]] = whole - taken[at]
+            has_moved |= change > 1e-28 * weights[g] ** 2
+        if not has_moved:
             break
     for g in range(len(weights)):
         if emptied[g]:
-            for at in range(starts[g], starts[g + 1]):
-                for t in range(outputs):
-                    left[members[at], t] = 0.0
-    for j in range(len(coef)):
-        for t in range(outputs):
-            left[j, t] *= step if abs(coef[j, t]) > step * l1s[j] else 0.0
-    return left, moved
+            for at in range(ends[g], ends[g + 1]):
+                left[places[at]] = 0.0
+    for t in range(outputs):
+        for j in range(len(coef)):
+            left[j * outputs + t] *= step if abs(coef[j, t]) > step * l1s[j] else 0.0
+    return left.reshape(coef.shape)
 
 
 @jit

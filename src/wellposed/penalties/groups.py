@@ -122,7 +122,7 @@ class GroupPenalty(Penalty):
         if step == 0:
             return rows[layout.columns]
         shares = np.zeros((len(layout.groups.members), rows.shape[1]))
-        shrunk = shrink_groups(layout.groups, rows[layout.columns], step, shares, 100_000)[0]
+        shrunk = shrink_groups(layout.groups, rows[layout.columns], step, shares, 100_000)
         return shrunk / (1 + step * self.l2_ratio)
 
 
@@ -169,7 +169,7 @@ class LatentGroupL2(GroupPenalty):
             np.add.at(sums, columns, parts - shift)
             fitting = parts - shift + (rows - sums)[columns] / (counts[columns, None] + step / unit)
             before = parts
-            parts = shrink_groups(layout.groups, fitting + shift, unit, 0 * parts, 1)[0]
+            parts = shrink_groups(layout.groups, fitting + shift, unit, 0 * parts, 1)
             parts /= 1 + unit * self.l2_ratio
             shift += fitting - parts
             if np.abs([fitting - parts, parts - before]).max(initial=0.0) <= 1e-13 * unit:

@@ -65,7 +65,7 @@ class Disjoint(Grouped):
         return np.flatnonzero(wanted)
 
     def prox(self, coef: np.ndarray, step: float) -> np.ndarray:
-        shrunk = shrink_groups(self.groups, coef, step, np.zeros(coef.shape), 1)[0]
+        shrunk = shrink_groups(self.groups, coef, step, np.zeros(coef.shape), 1)
         return shrunk / (1 + step * self.l2_ratio)
 
     def level(self, pulls: np.ndarray, least: float) -> float:

@@ -54,7 +54,7 @@ class Grouped(Structure):
             return gap, level
         # Some variable has the L2 term alone, which makes the residual feasible as it is.
         shares = np.zeros((len(self.groups.members), pulls.shape[1]))
-        left = shrink_groups(self.groups, pulls, alpha, shares, 1000)[0]
+        left = shrink_groups(self.groups, pulls, alpha, shares, 1000)
         conjugate = np.vdot(left, left) / (2 * alpha * self.l2_ratio)
         return alpha * value + conjugate - np.vdot(pulls, state.coef[patch.free :]), alpha
 

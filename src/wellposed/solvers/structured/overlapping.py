@@ -21,7 +21,8 @@ class Overlapping(Grouped):
     """A sum of norms over groups that share variables. Each prox resumes the last one's dual."""
 
     budget = 30, 2
-    shares = np.empty((0, 0))
+    shares = last_shares = np.empty((0, 0))  # the second are those of the last patch
+    entries: np.ndarray  # which members of the whole a restriction has
     has_own_shares = False  # then the certificate takes `shares` as they are
     patience = 0  # sweeps that the certificate may spend on `split_pulls`
 
@@ -31,17 +32,25 @@ class Overlapping(Grouped):
 
     def restricted(self, variables: np.ndarray) -> Self:
         small = super().restricted(variables)
-        small.shares = np.empty((0, 0))
+        small.entries = np.isin(self.groups.members, variables)
+        is_known = len(self.last_shares) > 0
+        small.shares = self.last_shares[small.entries] if is_known else np.empty((0, 0))
         return small
+
+    def hand_back(self, whole: Self) -> None:
+        super().hand_back(whole)
+        whole.last_shares = np.zeros((len(self.entries), self.shares.shape[1]))
+        if len(self.shares):
+            whole.last_shares[self.entries] = self.shares
 
     def _shrink(self, coef: np.ndarray, step: float, sweeps: int) -> np.ndarray:
         shape = len(self.groups.members), coef.shape[1]
         if self.is_tree or self.shares.shape != shape:
             self.shares, sweeps = np.zeros(shape), 1 if self.is_tree else sweeps
-        return shrink_groups(self.groups, coef, step, self.shares, sweeps)[0]
+        return shrink_groups(self.groups, coef, step, self.shares, sweeps)
 
     def prox(self, coef: np.ndarray, step: float) -> np.ndarray:
-        return self._shrink(coef, step, 5) / (1 + step * self.l2_ratio)
+        return self._shrink(coef, step, 10) / (1 + step * self.l2_ratio)
 
     def _gap(
         self, patch: Patch, state: State, pulls: np.ndarray, alpha: float, value: float
@@ -64,12 +73,12 @@ class Overlapping(Grouped):
                 self.shares = shares
 
     def solve(self, patch: Patch, coef: np.ndarray, alpha: float, tol: float, max_iter: int) -> Fit:
-        self.patience = 0 if coef[patch.free :].any() else 1000
+        self.patience = 50 if coef[patch.free :].any() else 1000
         return super().solve(patch, coef, alpha, tol, max_iter)
 
     def _judge(self, interior: Interior) -> Self:
-        judge = copy(self)
-        judge.shares, judge.has_own_shares = interior.shares(), True
+        self.shares, judge = interior.shares(), copy(self)
+        judge.shares, judge.has_own_shares = self.shares.copy(), True
         return judge
 
     def level(self, pulls: np.ndarray, least: float) -> float:
@@ -113,7 +122,7 @@ class Overlapping(Grouped):
     def improve(
         self, patch: Patch, fit: Fit, alpha: float, tol: float, spent: int, left: int
     ) -> tuple[State, int]:
-        self.patience = spent * (spent > 50)
+        self.patience = spent
         state, count = super().improve(patch, fit, alpha, tol, spent, left)
         cost = newton_cost(self.groups, patch, np.count_nonzero(state.coef))
         if count == left or cost > 5 * (count + spent):
