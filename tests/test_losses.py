@@ -8,7 +8,7 @@ from sklearn import linear_model, svm
 
 import wellposed as wp
 from wellposed.penalties import L1, L1L2, L2
-from wellposed.solvers import choice, quasi_newton, smooth, support_vectors
+from wellposed.solvers import choice, hinge, quasi_newton, smooth, support_vectors
 
 
 @pytest.mark.parametrize("seed", [*range(84), 481])
@@ -60,6 +60,23 @@ def test_support_vectors_agree_with_newton(monkeypatch, seed):
     monkeypatch.setattr(choice, "suits_dual", lambda problem: False)
     newton = wp.path(X, y, L2(), alphas, **options)
     np.testing.assert_allclose(found.objectives, newton.objectives, atol=1e-8)
+    assert found.gaps.max() <= 1e-9
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_hinges_near_the_margin_stand_for_all(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 8)) * rng.lognormal(size=8)
+    y = X @ rng.normal(size=8) + rng.choice([0.01, 1, 5]) * rng.normal(size=1500)
+    loss = "absolute" if seed % 4 == 3 else "hinge"
+    y = y if loss == "absolute" else y > np.quantile(y, rng.uniform(0.05, 0.95))
+    options = {"loss": loss, "fit_intercept": seed % 5 > 0, "sample_weight": rng.random(1500)}
+    options["offset"] = rng.normal(size=1500) if seed % 7 < 2 else None
+    penalty, alphas = [L1(), L1L2(0.5), L2()][seed % 3], [0.1, 0.01, 1e-4]
+    found = wp.path(X, y, penalty, alphas, **options)
+    monkeypatch.setattr(hinge, "_MANY_SAMPLES", np.inf)
+    whole = wp.path(X, y, penalty, alphas, **options)
+    np.testing.assert_allclose(found.objectives, whole.objectives, atol=2e-8)
     assert found.gaps.max() <= 1e-9
 
 

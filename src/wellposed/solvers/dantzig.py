@@ -1,7 +1,8 @@
 """The Dantzig selector: the least `weights @ |b|` with `|X' r| <= alpha * weights`.
 
 One working set gives both the variables and the constraints. Its program is then always feasible,
-since least squares on the set leaves no correlation with it. Only the set's Gram matrix is formed.
+since least squares on the set leaves no correlation with it. Only the set's Gram matrix is formed,
+unless X is tall.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from wellposed.solvers.highs import Ranges
 from wellposed.solvers.points import Point, point_of
 from wellposed.solvers.problem import Problem
 from wellposed.solvers.programs import NOISE, ProgramPath, shrinkage, without_dust
+from wellposed.solvers.tall import is_tall
 
 _ZOOM = 100  # a program's tolerances are absolute, and too loose for unit vectors
 
@@ -29,6 +31,9 @@ class DantzigSolver(ProgramPath):
         self.pulls, self.noise, held = np.zeros(p), NOISE, self.costs > 0
         self.alpha = (np.abs(self.at_zero[held]) / self.reaches[held]).max(initial=0.0)
         self._gram = np.empty((0, 0)), self.used
+        self._whole_gram = None
+        if is_tall(problem, 1):
+            self._whole_gram = self.view.gram() * np.outer(self.factors, self.factors)
 
     def _pressures(self, alpha: float) -> np.ndarray:
         """Above one for a broken constraint, and for a variable that would lower the cost."""
@@ -36,21 +41,27 @@ class DantzigSolver(ProgramPath):
         return np.maximum(broken, self.pulls / (self.costs + self.noise))
 
     def _improve(self) -> bool:
-        columns, view = self.columns, self.view
         self.problem.rounds += 1
         self.coef, self.dual = self._solve_working_set()
-        self.used = columns.features[(self.coef != 0) | (self.dual != 0)]
-        self.correlations = view.correlate(self.target - columns.combine(self.coef)) * self.factors
-        self.pulls = np.abs(view.correlate(columns.combine(self.dual))) * self.factors
+        self.used = self.columns.features[(self.coef != 0) | (self.dual != 0)]
+        self.correlations = self.at_zero - self._correlations_of(self.coef)
+        self.pulls = np.abs(self._correlations_of(self.dual))
         self.noise = NOISE * np.abs(self.dual).max(initial=1.0)
         return False
+
+    def _correlations_of(self, factors: np.ndarray) -> np.ndarray:
+        """Of all unit columns with this combination of the working ones."""
+        if self._whole_gram is not None:
+            return factors @ self._whole_gram[self.columns.features]
+        return self.view.correlate(self.columns.combine(factors)) * self.factors
 
     def _solve_working_set(self) -> tuple[np.ndarray, np.ndarray]:
         features, block, offsets = self.columns.features, self.columns.block, self.columns.offsets
         if not (count := len(features)):
             return np.empty(0), np.empty(0)
         if self._gram[1] is not features:
-            gram = block @ block.T
+            whole = self._whole_gram
+            gram = block @ block.T if whole is None else whole[np.ix_(features, features)]
             gram = gram.toarray() - np.outer(offsets, offsets) if sparse.issparse(gram) else gram
             self._gram = np.hstack([gram, -gram]), features  # for positive and negative parts
         centres = _ZOOM * self.at_zero[features]

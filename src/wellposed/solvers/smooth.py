@@ -6,19 +6,19 @@ import numpy as np
 from scipy import sparse
 
 from wellposed.designs.sparse import SparseView, kernel_columns
-from wellposed.kernels.face import Face, empty_face
+from wellposed.kernels.face import empty_face
 from wellposed.kernels.losses import evaluate, new_state
 from wellposed.kernels.newton import Samples, Solved, solve_smooth
 from wellposed.kernels.newton_steps import Block
-from wellposed.kernels.optimality import Certificates, Losses, Terms, certify, penalty_parts
+from wellposed.kernels.optimality import Certificates, Losses, Terms, certify
 from wellposed.losses import Hinge
+from wellposed.solvers.hinge import HingeFit
 from wellposed.solvers.points import Point, stack
 from wellposed.solvers.problem import Null, Problem
 from wellposed.solvers.working_set import Attempt, WorkingSet
 
 _LARGEST_HESSIAN = 2500  # variables; conjugate gradients take over beyond
 _ROUGHNESS = 0.05
-_FIRST_STIFFNESS, _LAST_STIFFNESS = 2.0, 1e5
 
 
 class _Newton:
@@ -74,7 +74,8 @@ class _Newton:
         if isinstance(self.problem.statement.loss, Hinge) and max_iter:
             parts = []
             for l1, l2 in zip(l1s, l2s):
-                parts.append(self._solve_hinge(face, start, l1, l2, null_loss, max_iter))
+                fit = HingeFit(self.block, self.samples, face, l1, l2, null_loss, tol, max_iter)
+                parts.append(fit.solve(start))
                 start = parts[-1][0].coefs[0]
             solved = Solved(*map(np.concatenate, zip(*(each for each, _ in parts))))
             mismatches = np.array([mismatch for _, mismatch in parts])
@@ -95,37 +96,6 @@ class _Newton:
         intercepts = coefs @ self.centring
         intercepts[:, self.free] += solved.coefs[:, :count]
         return Attempt(coefs, intercepts, solved.residuals, losses, certificates)
-
-    def _solve_hinge(
-        self, face: Face, start: np.ndarray, l1: float, l2: float, null_loss: float, max_iter: int
-    ) -> tuple[Solved, float]:
-        """The method of multipliers: each round smooths the hinge about the last dual point."""
-        samples, tol, stiffness = self.samples, self.problem.tol, _FIRST_STIFFNESS
-        signs = samples.targets.y
-        multipliers = samples.targets.multipliers
-        roots = samples.root_weights
-        accuracy, penalties = 1e-2, (np.array([l1]), np.array([l2]))
-        for _ in range(min(max_iter, 200)):
-            smoothed = samples._replace(targets=samples.targets._replace(parameter=stiffness))
-            solved = Solved(
-                *solve_smooth(
-                    self.block, smoothed, face, start, *penalties, accuracy, max_iter, 0.0
-                )
-            )
-            start, short = solved.coefs[0], 1 - signs * solved.scores[0]
-            multipliers[:] = signs * solved.residuals[0] / roots
-            solved.losses[0] = roots**2 @ np.maximum(short, 0)
-            mismatch = max(solved.losses[0] - roots**2 @ (multipliers * short), 0.0)
-            unit = max(
-                null_loss,
-                solved.losses[0] + sum(penalty_parts(start, self.block.terms, l1, l2)),
-                1e-300,
-            )
-            if mismatch <= tol / 10 * unit and accuracy <= tol:
-                break
-            accuracy = max(min(accuracy, mismatch / unit), tol)
-            stiffness = min(5 * stiffness, _LAST_STIFFNESS)
-        return solved, mismatch
 
 
 class SmoothSet(WorkingSet):
@@ -173,6 +143,12 @@ def fit_null(problem: Problem, guess: np.ndarray | None = None) -> Null:
         pull = np.abs(residual @ view.root_weights).max() * view.centre
         if pull <= 1e-13 * np.linalg.norm(residual):
             return Null(residual.ravel(), float(state.values @ view.weights), guess)
+    elif view.centre and problem.statement.offset is None:
+        signs = samples.targets.y
+        masses = np.bincount(signs > 0, view.weights, 2)
+        pushes = signs * masses.min() / masses[1 * (signs > 0)]  # the heavier class is at the kink
+        side = np.sign(np.diff(masses).round(12))
+        return Null(pushes * view.root_weights, 2 * masses.min(), side)
     newton.load(np.empty(0, np.int64))
     fit = newton.solve(np.empty(0), guess, zero, zero, 0.0, 200)
     return Null(fit.residuals[0], float(fit.losses.values[0]), fit.intercepts[0])
