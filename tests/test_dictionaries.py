@@ -10,7 +10,6 @@ from sklearn.model_selection import cross_val_score
 import wellposed as wp
 from wellposed import designs
 from wellposed.designs import dictionary, dictionary_view
-from wellposed.estimators import base
 from wellposed.penalties import L1, L1L2, L2
 
 CELLS = [[[1, -1]], [[1], [-1]], [[1, -2, 1]], [[1], [-2], [1]], [[1, -1], [-1, 1]]]
@@ -20,7 +19,7 @@ KNOTS = np.linspace(-0.1, 1.1, 90)
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Makes these small problems take the routes of large ones."""
-    for module in (dictionary, dictionary_view, base):
+    for module in (dictionary, dictionary_view):
         monkeypatch.setattr(module, "BLOCK", 1500)
 
 

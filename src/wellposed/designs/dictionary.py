@@ -134,6 +134,12 @@ class Dictionary(Design):
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         return len(self.inputs), self.size
 
+    @property
+    def is_worth_storing(self) -> bool:
+        """Whether the matrix is small, for what each pass would cost without it."""
+        is_evaluated = type(self).correlate is Dictionary.correlate
+        return len(self) * self.size <= BLOCK * (16 if is_evaluated else 1)
+
     def names(self, atoms: Any = None) -> list[str]:
         """The names of these atoms, by default of all."""
         return [self.name(atom) for atom in self._numbers(atoms).tolist()]

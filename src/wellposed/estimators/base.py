@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from wellposed import checks
 from wellposed.designs.blocked import Blocked, as_blocked
-from wellposed.designs.dictionary import BLOCK, Dictionary
+from wellposed.designs.dictionary import Dictionary
 from wellposed.devices import Device, fetch
 
 _DTYPES = (np.float64, *checks.NARROW)
@@ -92,7 +92,7 @@ class Estimator(BaseEstimator):
             self.dictionary_ = X.bare()
             # Kernels and wrappers work on whole rows, and a small matrix suits every solver.
             needs_rows = getattr(self, "kernel", None) is not None or hasattr(self, "estimator")
-            if needs_rows or np.prod(X.shape) <= BLOCK:
+            if needs_rows or X.is_worth_storing:
                 X = np.asarray(X)
         else:
             X = self._whole_rows(as_matrix(X))

@@ -46,9 +46,11 @@ class L1L2(Penalty):
 
     def prox(self, coef: Any, step: float) -> np.ndarray:
         coef = np.asarray(coef, dtype=float)
-        weights = self._weights_like(coef)
-        finite = np.nan_to_num(weights, posinf=0)  # a ratio of zero times inf would be NaN
-        limits = np.where(np.isinf(weights), np.inf, step * self.l1_ratio * finite)
+        limits: Any = step * self.l1_ratio
+        if self.weights is not None:
+            weights = self._weights_like(coef)
+            finite = np.nan_to_num(weights, posinf=0)  # a ratio of zero times inf would be NaN
+            limits = np.where(np.isinf(weights), np.inf, limits * finite)
         return (coef - coef.clip(-limits, limits)) / (1 + step * (1 - self.l1_ratio))
 
     def __repr__(self) -> str:
