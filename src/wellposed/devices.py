@@ -59,7 +59,8 @@ def fetch(array: Any) -> Any:
     if not _is_foreign(array):
         return array
     if hasattr(array, "cpu"):
-        return untracked(array).cpu().numpy()
+        array = untracked(array).cpu()
+        return (array.float() if "bfloat" in str(array.dtype) else array).numpy()  # NumPy has none
     return array.get() if hasattr(array, "get") else np.array(np.from_dlpack(array))
 
 

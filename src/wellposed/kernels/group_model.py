@@ -13,7 +13,7 @@ from wellposed.kernels.blocks import by_storage
 from wellposed.kernels.compiler import jit
 from wellposed.kernels.sparse import SparseColumns
 
-LANES = 32  # a dense column's length is a multiple of this, so that no loop has a remainder
+_PADDING = 32  # a dense column's length is a multiple of this, so that no loop has a remainder
 
 
 class Model(NamedTuple):
@@ -145,7 +145,7 @@ push = by_storage(_push_dense, _push_sparse)
 def narrowed(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A dense block as the model stores it, and the lengths of its columns."""
     count, n = block.shape
-    out, lengths = np.zeros((count, n + -n % LANES), np.float32), np.empty(count)
+    out, lengths = np.zeros((count, n + -n % _PADDING), np.float32), np.empty(count)
     for j in range(count):
         squares = 0.0
         for i in range(n):

@@ -251,7 +251,7 @@ def group_curvature(
 
 
 @jit
-def add_rows(values: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+def sum_by_row(values: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     """Sum `values[k]` into column `rows[k]` of a matrix of outputs by `count`."""
     sums = np.zeros((values.shape[1], count))
     for k in range(len(rows)):

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from wellposed.kernels.blas import combine_rows, inner_products
-from wellposed.kernels.groups import add_rows
+from wellposed.kernels.groups import sum_by_row
 from wellposed.kernels.losses import evaluate, new_state
 from wellposed.kernels.optimality import EPSILON
 from wellposed.losses import Loss, Multinomial, Squared
@@ -89,7 +89,7 @@ class Patch:
         if self.rows is None:
             sums = np.ascontiguousarray(coef.T)
         else:
-            sums = add_rows(coef, self.rows, self.block.shape[0])
+            sums = sum_by_row(coef, self.rows, self.block.shape[0])
         if self.is_dense:
             return combine_rows(sums, self.block)
         return np.ascontiguousarray((self._transpose @ sums.T).T)

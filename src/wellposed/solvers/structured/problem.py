@@ -13,7 +13,7 @@ from wellposed import checks
 from wellposed.designs import View, as_design
 from wellposed.designs.dense import DenseView
 from wellposed.designs.sparse import SparseView
-from wellposed.kernels.groups import Groups, add_rows
+from wellposed.kernels.groups import Groups, sum_by_row
 from wellposed.losses import Loss, Multinomial, Squared
 from wellposed.penalties import L1L2, Nuclear, Penalty, SortedL1, TotalVariation
 from wellposed.penalties.groups import GroupPenalty, Layout
@@ -206,7 +206,7 @@ class Structured(ABC):
 
     def _summed(self, solved: Solved, count: int) -> np.ndarray:
         """Outputs by the design's columns, with latent parts and unpenalized effects added up."""
-        sums = add_rows(solved.coef, self.driver.structure.columns[solved.variables], count)
+        sums = sum_by_row(solved.coef, self.driver.structure.columns[solved.variables], count)
         free = self.terms.free
         sums[:, free] += solved.effects[len(solved.effects) - len(free) :].T
         return sums
@@ -257,7 +257,7 @@ class Shared(Structured):
     def point(self, solved: Solved) -> Point:
         view, intercepts = self.view, self.base
         if self.basis is not None:
-            short = add_rows(solved.coef, solved.variables, self.basis.shape[1])
+            short = sum_by_row(solved.coef, solved.variables, self.basis.shape[1])
             sums = short @ self.basis.T * (view.norms > 0)
             sums[:, self.terms.free] += solved.effects[self.has_intercepts :].T
         else:
