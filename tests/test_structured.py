@@ -65,6 +65,19 @@ def test_the_fused_dual_norm_is_the_least_step_that_empties_the_prox(rng, ratio)
         assert penalty.dual_norm(pulls) == pytest.approx(Norm.dual_norm(penalty, pulls), rel=1e-10)
 
 
+@pytest.mark.parametrize("ratio", [0, 0.5])
+def test_a_subclass_of_the_fused_lasso_is_solved_by_its_own_prox(base, ratio):
+    class Half(TotalVariation):
+        def value(self, coef):
+            return super().value(coef) / 2
+
+        def prox(self, coef, step):
+            return super().prox(coef, step / 2)
+
+    found, plain = wp.solve(*base, Half(ratio), 0.2), wp.solve(*base, TotalVariation(ratio), 0.1)
+    assert found.objective == pytest.approx(plain.objective, abs=1e-8)
+
+
 @pytest.mark.parametrize("seed", range(60, 80))
 def test_screening_and_descent_against_cvxpy(monkeypatch, seed):
     """Problems small enough for cvxpy would otherwise need neither."""
