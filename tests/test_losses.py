@@ -80,6 +80,17 @@ def test_hinges_near_the_margin_stand_for_all(monkeypatch, seed):
     assert found.gaps.max() <= 1e-9
 
 
+@pytest.mark.parametrize("seed", [1, 5, 11])
+def test_a_free_column_of_one_class_keeps_a_modest_hinge_coefficient(seed):
+    rng = np.random.default_rng(seed)
+    X, y = sparse.random_array((100, 200), density=0.03, rng=rng).toarray(), rng.random(100) < 0.2
+    X[:, 0], rows = 0, np.flatnonzero(~y)[:2]
+    X[rows, 0] = rng.random(2)
+    fit = wp.solve(X, y, L2(), 0.01, loss="hinge", unpenalized=[0], fit_intercept=False)
+    assert fit.status == "optimal"
+    assert np.abs(X @ fit.coef).max() < 1e4
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_hinge_fit_survives_a_ridge_too_weak_for_its_dual(seed):
     rng = np.random.default_rng(seed)

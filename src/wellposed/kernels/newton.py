@@ -26,6 +26,7 @@ from wellposed.kernels.optimality import EPSILON, Terms, face, penalty_parts, vi
 from wellposed.kernels.sparse_step import descent_step, suits_descent
 
 _LEAST_DAMPING = 1e-13
+_MOST_GROWTH = 100.0  # of the largest score, in one step of the hinge
 _LEAST_CREDIT = 25  # steps of conjugate gradients
 _DESCENT_CREDIT = 300  # passes for one point, before a factor takes over
 _NEARLY_IN = 0.9  # share of its threshold from which a column joins a costly Hessian in advance
@@ -163,6 +164,15 @@ def _search(
                 trial.scores[c, i] = state.scores[c, i] + length * change[c, i]
         _loss(samples, trial)
     return length if first < 0 else 0.0
+
+
+@jit
+def _longest(state: State, trial: State) -> float:
+    """The share of a step that keeps the scores' digits. Past the margin, no search stops it."""
+    size, change = 1.0, 1e-300
+    for i, score in enumerate(state.scores[0]):
+        size, change = max(size, abs(score)), max(change, abs(trial.scores[0, i] - score))
+    return _MOST_GROWTH * size / change
 
 
 @jit
@@ -325,8 +335,10 @@ def solve_smooth(
             _predict(block, samples, goal, trial.scores)
             loss, length = _loss(samples, trial), 1.0
             reached = loss + sum(penalty_parts(goal, terms, l1, l2))
+            longest = _longest(state, trial) if samples.targets.kind == HINGE else 1.0
             if not reached <= current * (1 + 1e-12) + min(promised, 0.0) / 10:
                 length = _search(block, samples, l1, l2, coef, goal, state, trial)
+            length = min(length, longest)
             for j in range(m):
                 coef[j] = goal[j] if length == 1 else coef[j] + length * (goal[j] - coef[j])
             if length < 1:
