@@ -91,6 +91,14 @@ def test_a_free_column_of_one_class_keeps_a_modest_hinge_coefficient(seed):
     assert np.abs(X @ fit.coef).max() < 1e4
 
 
+@pytest.mark.parametrize("seed", [62, 791, 1400])
+def test_a_hinge_fit_is_certified_with_many_samples_at_the_kink(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rng.choice([200, 1500]), 12)) > 0.7
+    z = X @ rng.normal(size=12) + rng.choice([0, 0.3, 1]) * rng.normal(size=len(X))
+    assert wp.solve(1.0 * X, z > np.median(z), L1(), 1e-6, loss="hinge").status == "optimal"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_hinge_fit_survives_a_ridge_too_weak_for_its_dual(seed):
     rng = np.random.default_rng(seed)

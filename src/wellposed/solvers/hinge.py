@@ -51,7 +51,8 @@ class HingeFit(NamedTuple):
             if mismatch <= tol / 10 * unit and accuracy <= tol:
                 break
             accuracy = max(min(accuracy, mismatch / unit), tol)
-            stiffness = min(5 * stiffness, _LAST_STIFFNESS)
+            if mismatch > tol / 10 * unit:  # or else it would only magnify rounding at the kink
+                stiffness = min(5 * stiffness, _LAST_STIFFNESS)
             if may_narrow and done == 1 and isinstance(block.columns, np.ndarray):
                 near = (np.abs(short) < _NEAR) | (np.abs(multipliers - (short > 0)) > 1e-9)
                 if 2 * len(start) < np.count_nonzero(near) < len(near) / 3:
