@@ -78,6 +78,17 @@ def test_a_subclass_of_the_fused_lasso_is_solved_by_its_own_prox(base, ratio):
     assert found.objective == pytest.approx(plain.objective, abs=1e-8)
 
 
+@pytest.mark.parametrize("seed", [5, 11])
+def test_rows_that_sum_to_zero_leave_the_fused_level_alone(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 40))
+    X -= X.mean(axis=1, keepdims=True)
+    y = X[:, :2].sum(axis=1) + rng.normal(size=60) > 0
+    fit = wp.solve(X, y, TotalVariation(), 0.03, loss="logistic", max_iter=500)
+    assert fit.status == "optimal"
+    assert np.abs(fit.coef).max() < 100
+
+
 @pytest.mark.parametrize("seed", range(60, 80))
 def test_screening_and_descent_against_cvxpy(monkeypatch, seed):
     """Problems small enough for cvxpy would otherwise need neither."""

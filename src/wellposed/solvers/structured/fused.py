@@ -6,7 +6,7 @@ from scipy import sparse
 from wellposed.kernels.runs import add_runs, level_runs
 from wellposed.penalties import TotalVariation
 from wellposed.solvers.structured.atoms import LARGEST_ROOT, MOST_ATOMS, best_heights, moved_to
-from wellposed.solvers.structured.patch import Patch, State, dense
+from wellposed.solvers.structured.patch import Patch, State, dense, uncancelled
 from wellposed.solvers.structured.structure import Fit, Structure
 
 _ROUNDS = 100  # for one alpha, before first-order steps take over
@@ -79,5 +79,6 @@ def _columns_of(runs: np.ndarray, patch: Patch) -> np.ndarray:
     members = patch.free + cuts[0] + np.flatnonzero(covered.repeat(sizes))
     starts = np.append(0, sizes[covered].cumsum())
     shape = len(starts) - 1, len(patch.norms)
-    pieces = sparse.csr_array((np.ones(len(members)), members, starts), shape) @ patch.block
-    return (1.0 * signs * inside[:, covered]) @ dense(pieces)
+    pieces = sparse.csr_array((np.ones(len(members)), members, starts), shape)
+    sums = (1.0 * signs * inside[:, covered]) @ dense(pieces @ patch.block)
+    return uncancelled(sums, inside[:, covered] @ (pieces @ patch.norms))

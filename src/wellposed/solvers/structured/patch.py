@@ -58,6 +58,11 @@ class State(NamedTuple):
     curvatures: np.ndarray | None
 
 
+def uncancelled(sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Sums of columns, with zero for those that are rounding beside their terms' summed norms."""
+    return sums * (np.vecdot(sums, sums) > (1e-13 * sizes) ** 2)[:, None]
+
+
 def dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 

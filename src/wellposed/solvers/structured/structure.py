@@ -11,7 +11,7 @@ import numpy as np
 from wellposed.penalties import Norm, Penalty
 from wellposed.penalties.base import has_duality_gap, norm_gap
 from wellposed.solvers.structured.descent import Descent
-from wellposed.solvers.structured.patch import Patch, State, dense
+from wellposed.solvers.structured.patch import Patch, State, dense, uncancelled
 
 
 class Fit(NamedTuple):
@@ -156,6 +156,7 @@ class Structure:
         if self.directions is not None:
             columns = np.vstack([dense(columns), self.directions @ patch.block[free:]])
             norms = np.append(norms, np.abs(self.directions) @ patch.norms[free:])
+            columns = uncancelled(columns, norms)
         for _ in range(200):
             pulls = np.abs(columns @ state.residual.T)
             noise = max(patch.noise(state), 1e-13 * patch.smooth.length)
