@@ -65,17 +65,11 @@ def test_the_fused_dual_norm_is_the_least_step_that_empties_the_prox(rng, ratio)
         assert penalty.dual_norm(pulls) == pytest.approx(Norm.dual_norm(penalty, pulls), rel=1e-10)
 
 
-@pytest.mark.parametrize("ratio", [0, 0.5])
-def test_a_subclass_of_the_fused_lasso_is_solved_by_its_own_prox(base, ratio):
-    class Half(TotalVariation):
-        def value(self, coef):
-            return super().value(coef) / 2
-
-        def prox(self, coef, step):
-            return super().prox(coef, step / 2)
-
-    found, plain = wp.solve(*base, Half(ratio), 0.2), wp.solve(*base, TotalVariation(ratio), 0.1)
-    assert found.objective == pytest.approx(plain.objective, abs=1e-8)
+@pytest.mark.parametrize("parent", [L1, GroupL2, SortedL1, TotalVariation])
+@pytest.mark.parametrize("method", ["value", "prox"])
+def test_a_built_in_penalty_refuses_methods_that_its_solver_would_ignore(parent, method):
+    with pytest.raises(TypeError, match=f"Own replaces the value or prox of {parent.__name__}"):
+        type("Own", (parent,), {method: lambda *_: 0, "__module__": __name__})
 
 
 @pytest.mark.parametrize("seed", [5, 11])

@@ -28,6 +28,19 @@ class Penalty:
     (array([1. , 0.2]), 'optimal')
     """
 
+    def __init_subclass__(cls) -> None:
+        """A built-in penalty has solvers of its own, which would ignore other methods."""
+
+        def is_ours(thing: Any) -> bool:
+            return thing.__module__.startswith("wellposed.")
+
+        parents = [each for each in cls.__mro__ if is_ours(each) and each.__module__ != __name__]
+        if parents and not (is_ours(cls.value) and is_ours(cls.prox)):
+            raise TypeError(
+                f"{cls.__name__} replaces the value or prox of {parents[0].__name__}, which its "
+                "solvers would ignore. Subclass Norm or Penalty, and call it from there"
+            )
+
     def value(self, coef: Any) -> float:
         """The penalty at these coefficients."""
         raise NotImplementedError(f"{type(self).__name__} must define value(coef)")

@@ -45,8 +45,6 @@ class TotalVariation(Norm):
         return (flat - flat.clip(-limit, limit)).T.reshape(np.shape(coef))
 
     def dual_norm(self, pulls: np.ndarray) -> float:
-        if type(self) is not TotalVariation:  # a subclass may have another prox
-            return super().dual_norm(pulls)
         if self.l1_ratio:
             return steepest_run(_outputs(pulls), self.l1_ratio)
         return float(np.abs(np.cumsum(pulls, axis=0)[:-1]).max(initial=0.0))

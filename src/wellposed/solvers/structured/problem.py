@@ -48,7 +48,7 @@ def as_structure(
         return Sorted(penalty.sequence(p * tasks * outputs, n), p * tasks)
     if isinstance(penalty, TaskLaplacian):
         return Coupled(penalty, p, tasks, outputs)
-    if type(penalty) is TotalVariation and tasks == 1:
+    if isinstance(penalty, TotalVariation) and tasks == 1:
         return Fused(penalty, p)
     structure = Structure(penalty, p, tasks)
     structure.is_rotation_invariant = isinstance(penalty, Nuclear)
