@@ -51,7 +51,7 @@ def primal_dual(A, y, alpha, steps):
     both = pylops.VStack([pylops.aslinearoperator(A), pylops.Gradient(y.shape, kind="forward")])
     parts = [pyproximal.L2(b=y.ravel()), pyproximal.L21(2, alpha)]
     cost = pyproximal.VStack(parts, nn=[y.size, 2 * y.size])
-    return PrimalDual(pyproximal.Box(), cost, both, y.ravel(), 3.0, 0.036, niter=steps)
+    return PrimalDual(pyproximal.Box(), cost, both, y.ravel(), 1.0, 0.11, niter=steps)
 
 
 def inversion(penalty, alpha="auto", peer=None):

@@ -53,6 +53,20 @@ def test_samples_that_share_a_variable(monkeypatch, seed):
     sparse_problems.check_quantile(seed)
 
 
+def test_a_pilot_that_fits_noise_is_left_early(rng, monkeypatch):
+    X = sparse.random_array((2000, 3000), density=0.01, rng=rng, format="csc")
+    y = X[:, :5].sum(axis=1) + rng.normal(size=2000) / 10
+    alpha = np.abs(X.T @ np.sign(y - np.median(y))).max() / 2000 / 1.5
+    sizes, solve = [], simplex.Program.solve
+    monkeypatch.setattr(
+        simplex.Program, "solve", lambda *given: sizes.append(given[1].shape[0]) or solve(*given)
+    )
+    found = wp.LADLasso(alpha).fit(X, y)
+    assert found.status_ == "optimal" and max(sizes) < 150
+    monkeypatch.setattr(quantile, "_MANY_SAMPLES", np.inf)
+    np.testing.assert_allclose(found.coef_, wp.LADLasso(alpha).fit(X, y).coef_, atol=1e-9)
+
+
 @pytest.mark.parametrize("level", [0.5, 0.2])
 def test_lad_equals_scikit_learn_at_half_the_alpha(rng, level):
     X, y = noisy(rng, 2100 if level == 0.5 else 80, 4)

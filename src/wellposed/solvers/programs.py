@@ -64,14 +64,16 @@ class ProgramPath(ABC):
         self.program, self.columns = Program(problem.max_iter), WorkingColumns(problem.view)
         self.used = np.empty(0, np.int64)  # the features of the last solution and of its dual
 
-    def solve(self, alpha: float) -> Point:
-        """The solution, with its gap over all of X."""
+    def solve(self, alpha: float, most: float = np.inf) -> Point:
+        """The solution, with its gap over all of X, or one on the way with over `most` features."""
         # Strides keep the set small, and take fewer pivots than a leap.
         for _ in range(_MOST_STRIDES):
             if alpha >= _STRIDE * self.alpha or not self._is_crowded(alpha):
                 break
             self._begin(_STRIDE * self.alpha)
             self._improve()
+            if len(self.used) > most:
+                return self._certified()
         self._begin(alpha)
         while self._improve() | self._admit():
             pass

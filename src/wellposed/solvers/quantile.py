@@ -107,7 +107,8 @@ class QuantileSolver(ProgramPath):
         """A guess at the next residuals, and which samples it leaves in doubt."""
         n, guess = len(self.roots), self.residual / self.roots
         if self.pilot is not None:
-            point = self.pilot.solve(alpha)
+            # On fewer samples the same alpha can let in far more features, and then tells nothing.
+            point = self.pilot.solve(alpha, n / (2 * _BAND) ** 2)
             errors = self._errors(point, self.pilot.problem)
             guess, self.pilot_errors = guess + errors - self.pilot_errors, errors
             if (count := int(_BAND * np.sqrt(n * (len(point.values) + 1)))) < n / 2:
