@@ -7,6 +7,7 @@ import numpy as np
 
 from wellposed.designs import View
 from wellposed.designs.adjusted import project_out
+from wellposed.designs.dense import DenseView
 from wellposed.losses import Quantile
 from wellposed.penalties import L1L2
 from wellposed.solvers.choice import solve_points
@@ -14,10 +15,12 @@ from wellposed.solvers.grid import alpha_max, geometric_grid
 from wellposed.solvers.points import Point
 from wellposed.solvers.problem import Problem, Statement
 from wellposed.solvers.results import Path, as_path, as_start
+from wellposed.solvers.tall import is_tall
 from wellposed.tuning.family import Family, Fits, Task
 from wellposed.tuning.grids import lengthened
 
 _LARGEST_TRACE = 5000  # the smaller side of a matrix whose eigenvalues give degrees of freedom
+_MOST_KEPT, _WIDEST_KEPT = 10, 500  # folds and features
 
 
 class PenalizedFits(Fits):
@@ -112,6 +115,7 @@ class Penalized(Family):
         self.is_light = not view.is_remote
         self.adaptive, self.relax, self.n_features = adaptive, relax, view.shape[1]
         self.start: tuple[np.ndarray, np.ndarray] | None = None  # coefficients and intercepts
+        self._tall_folds: dict[bytes, list[Problem]] = {}
 
     @cached_property
     def _problems(self) -> list[Problem]:
@@ -122,6 +126,15 @@ class Penalized(Family):
             Problem(view, self._adapted(view, each) if self.adaptive else each)
             for each in self.statements
         ]
+
+    def _fold_problems(self, train: np.ndarray, n_points: int) -> list[Problem]:
+        """A tall fold's Gram matrix is most of its cost, so it is kept for a longer grid."""
+        problems = self._tall_folds.get(key := train.tobytes())
+        problems = problems or self._problems_on(self.view.only(train))
+        is_light = isinstance(self.view, DenseView) and self.n_features <= _WIDEST_KEPT
+        if is_light and is_tall(problems[0], n_points) and len(self._tall_folds) < _MOST_KEPT:
+            self._tall_folds[key] = problems
+        return problems
 
     def _adapted(self, view: View, statement: Statement) -> Statement:
         """Divide each weight by a power of the feature's size in a lightly penalized ridge fit."""
@@ -164,7 +177,7 @@ class Penalized(Family):
         return self.view.norms[(weights > 0) & (weights < np.inf)]
 
     def fit(self, alphas: np.ndarray, train: np.ndarray | None = None) -> PenalizedFits:
-        problems = self._problems if train is None else self._problems_on(self.view.only(train))
+        problems = self._problems if train is None else self._fold_problems(train, len(alphas))
         l1s, l2s = self.penalty.strengths(alphas)
         paths = []
         for place, problem in enumerate(problems):
