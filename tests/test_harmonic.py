@@ -64,7 +64,7 @@ def test_soft_labels_minimize_the_stated_objective(rng):
     y[:6], weights, f = rng.normal(size=6), rng.uniform(1, 3, 30), cp.Variable(30)
     i, j = np.triu(W).nonzero()
     loss = weights[:6] @ (y[:6] - f[:6]) ** 2 / weights[:6].sum()
-    cp.Problem(cp.Minimize(loss / 2 + 0.3 * W[i, j] @ (f[i] - f[j]) ** 2 / 2)).solve()
+    cp.Problem(cp.Minimize(loss / 2 + 0.3 * W[i, j] @ (f[i] - f[j]) ** 2 / 2)).solve(cp.CLARABEL)
     model = wp.LaplacianRegressor(0.3, affinity="precomputed").fit(W, y, weights)
     np.testing.assert_allclose(model.transduction_, f.value, atol=1e-6)
 
