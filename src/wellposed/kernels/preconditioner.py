@@ -71,10 +71,8 @@ def new_preconditioner(
                 rows[end], values[end] = places[X.rows[at]], X.values[at]
                 rest -= X.values[at] ** 2
                 end += 1
-        starts[j + 1], inverse[j] = (
-            end,
-            1 / (max(rest, _LEAST_DIAGONAL * norms[j] ** 2) + ridges[j]),
-        )
+        starts[j + 1] = end
+        inverse[j] = 1 / (max(rest, _LEAST_DIAGONAL * norms[j] ** 2) + ridges[j])
         for a in range(start, end):
             row, scaled = factor[rows[a]], values[a] * inverse[j]
             for b in range(np.uint64(start), np.uint64(a + 1)):  # rows are sorted

@@ -15,13 +15,19 @@ _THIN = 8  # entries of the Hessian for each of its columns' entries
 
 
 @jit
+def _count_entries(X: SparseColumns, members: np.ndarray) -> int:
+    entries = 0
+    for j in members:
+        entries += int(X.starts[j + 1]) - int(X.starts[j])
+    return entries
+
+
+@jit
 def _curved(
     X: SparseColumns, members: np.ndarray, curvatures: np.ndarray
 ) -> tuple[SparseColumns, np.ndarray]:
     """These columns times the root curvatures, less the rows that have none, and their norms."""
-    size, entries, roots = len(members), 0, np.sqrt(curvatures)
-    for j in members:
-        entries += int(X.starts[j + 1]) - int(X.starts[j])
+    size, entries, roots = len(members), _count_entries(X, members), np.sqrt(curvatures)
     starts, norms, end = np.zeros(size + 1, np.uint64), np.empty(size), np.uint64(0)
     rows, values = np.empty(entries + 1, np.uint32), np.empty(entries + 1)
     for a, j in enumerate(members):
@@ -74,10 +80,7 @@ def _sparse_step(
 
 @jit
 def _is_thin(X: SparseColumns, members: np.ndarray) -> bool:
-    entries = X.n_rows
-    for j in members:
-        entries += int(X.starts[j + 1]) - int(X.starts[j])
-    return len(members) ** 2 > _THIN * entries
+    return len(members) ** 2 > _THIN * (X.n_rows + _count_entries(X, members))
 
 
 @jit

@@ -122,10 +122,8 @@ def path(
         points = solve_points(problem, *penalty.strengths(alphas[order]))
         return as_path([problem], alphas, [[points[place] for place in order.argsort().tolist()]])
 
-    names, targets = (
-        checks.column_names(X),
-        list(np.asarray(fetch(y)).T) if np.ndim(y) == 2 else [y],
-    )
+    names, y = checks.column_names(X), fetch(y)
+    targets = list(np.asarray(y).T) if np.ndim(y) == 2 else [y]
     terms = state_structured(design.shape, names, targets, weights, penalty, *options, solver)
     posed = Shared(view, terms, count)
     if alphas is None:

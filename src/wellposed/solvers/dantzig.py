@@ -23,7 +23,6 @@ class DantzigSolver(ProgramPath):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         p, self.length = self.view.shape[1], float(np.linalg.norm(problem.null.residual)) or 1.0
-        self.target = problem.null.residual / self.length
         self.factors = np.divide(1, self.view.norms, out=np.zeros(p), where=problem.usable)
         self.costs = problem.terms.weights * self.factors / problem.cheapest
         self.reaches = problem.terms.weights * self.factors / self.length  # the bounds, over alpha

@@ -131,8 +131,8 @@ class Penalized(Family):
         """A tall fold's Gram matrix is most of its cost, so it is kept for a longer grid."""
         problems = self._tall_folds.get(key := train.tobytes())
         problems = problems or self._problems_on(self.view.only(train))
-        is_light = isinstance(self.view, DenseView) and self.n_features <= _WIDEST_KEPT
-        if is_light and is_tall(problems[0], n_points) and len(self._tall_folds) < _MOST_KEPT:
+        is_small = isinstance(self.view, DenseView) and self.n_features <= _WIDEST_KEPT
+        if is_small and is_tall(problems[0], n_points) and len(self._tall_folds) < _MOST_KEPT:
             self._tall_folds[key] = problems
         return problems
 

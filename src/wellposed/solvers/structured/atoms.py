@@ -8,7 +8,7 @@ from wellposed.kernels.optimality import Terms
 from wellposed.solvers.structured.patch import Patch, State
 from wellposed.solvers.structured.structure import Structure
 
-MOST_ATOMS, LARGEST_ROOT = 2000, 2**25  # entries of the Hessian's root
+MOST_ATOMS, LARGEST_ROOT = 2000, 2**25  # atoms; entries of the Hessian's root
 
 
 def best_heights(
